@@ -1,0 +1,1 @@
+"""Find and count objects in packed scenes."""

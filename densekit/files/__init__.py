@@ -1,0 +1,1 @@
+"""Box files: CSV and COCO JSON."""
