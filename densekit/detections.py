@@ -113,18 +113,31 @@ class Truth(_BoxRows):
 class DetectionSet:
     """Detections on named images, as a box file holds them.
 
-    `class_names` is None when the file names no class; every label is then 0.
+    `class_names` is None when the file names no class; every label is then 0. `by_id` says
+    that the names are the image and category ids of a COCO results list.
     """
 
     detections: Detections
     image_names: list[str]
     class_names: list[str] | None = None
+    by_id: bool = False
 
 
 @dataclass(frozen=True)
 class TruthSet:
-    """The truth on named images, including those that hold no object."""
+    """The truth on named images, including those that hold no object.
+
+    Attributes:
+        image_sizes: each image's (width, height), where all are known.
+        image_ids: each image's id, where the labels give ids.
+        class_ids: each class's id, where the labels give ids.
+        notes: what the user should know about how the labels were read.
+    """
 
     truth: Truth
     image_names: list[str]
     class_names: list[str] | None = None
+    image_sizes: list[tuple[int, int]] | None = None
+    image_ids: list[str] | None = None
+    class_ids: list[str] | None = None
+    notes: tuple[str, ...] = ()
