@@ -1,0 +1,114 @@
+"""Making splits that are repeatable, and keep related images together."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from densekit.datamodules.vetting import for_each_file
+from densekit.files.annotations import Annotations, ImageRecord, Problem
+from densekit.files.folders import natural_order
+
+# A series of numbered images this long is cut in time. Shorter ones stay whole.
+_LONG_SERIES = 20
+_ROBOFLOW_COPY = re.compile(r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+$", re.IGNORECASE)
+_LABEL_STUDIO_PREFIX = re.compile(r"^(?=\d*[a-f])[0-9a-f]{8}(-|__)")
+
+_Item = TypeVar("_Item")
+
+
+def hold_out(
+    annotations: Annotations, shares: Mapping[str, float], *, whole_series: bool = False
+) -> dict[str, Annotations]:
+    """Give each named split about its share of the images, and leave the rest as `train`.
+
+    Copies of one photo stay together. A series, such as a video's frames, gives up its end, or with
+    `whole_series` goes to one split. A split is left out if there are too few images to fill it.
+    """
+    images = annotations.images
+    names = [_photo_name(image) for image in images]
+    series: dict[str, list[list[int]]] = defaultdict(list)
+    for copies in sorted(copy_groups(images), key=lambda group: natural_order(names[group[0]])):
+        series[re.sub(r"\d+(?=\D*$)", "", names[copies[0]])].append(copies)
+
+    long = [] if whole_series else [key for key in series if len(series[key]) >= _LONG_SERIES]
+    short = sorted(series.keys() - long, key=lambda key: hashlib.sha256(key.encode()).digest())
+    if not long and len(short) <= len(shares):
+        long, short = short, []
+    runs = [series[key] for key in long]
+    runs.append([list(chain.from_iterable(series[key])) for key in short])
+
+    split_of = np.full(len(images), "train", dtype=object)
+    for run in runs:
+        for split, groups in cut(run, shares).items():
+            split_of[list(chain.from_iterable(groups))] = split
+    masks = {split: split_of == split for split in ("train", *shares)}
+    return {split: annotations.of_images(mask) for split, mask in masks.items() if mask.any()}
+
+
+def cut(items: Sequence[_Item], shares: Mapping[str, float]) -> dict[str, Sequence[_Item]]:
+    """Consecutive pieces: `train`, then each named share, none empty while items last."""
+    counts, left = {}, len(items)
+    for split, share in shares.items():
+        counts[split] = max(0, min(left - 1, max(1, round(share * len(items)))))
+        left -= counts[split]
+    pieces = {"train": items[:left]}
+    for split, count in counts.items():
+        pieces[split] = items[left : left + count]
+        left += count
+    return pieces
+
+
+def copy_groups(images: Sequence[ImageRecord]) -> list[list[int]]:
+    """Indices of the images, grouped by photo: equal files, and Roboflow's augmented copies."""
+    paths = {index: image.path for index, image in enumerate(images) if image.path}
+    by_length = defaultdict(list)
+    for index, path in paths.items():
+        by_length[path.stat().st_size].append(index)
+    suspects = [index for group in by_length.values() if len(group) > 1 for index in group]
+    keys = list(zip(suspects, for_each_file(_digest, [paths[i] for i in suspects]), strict=True))
+    keys += [
+        (index, _photo_name(image).rpartition("/")[2])
+        for index, image in enumerate(images)
+        if ".rf." in image.name
+    ]
+    groups, first_with = DisjointSet(range(len(images))), dict[str, int]()
+    for index, key in keys:
+        groups.merge(index, first_with.setdefault(key, index))
+    return [sorted(group) for group in groups.subsets()]
+
+
+def copies_across_splits(parts: Mapping[str, Annotations]) -> dict[str, dict[int, Problem]]:
+    """For each split, the images that a later split holds too, by their index."""
+    places = [(name, index) for name, part in parts.items() for index in range(len(part.images))]
+    images = [image for part in parts.values() for image in part.images]
+    found: dict[str, dict[int, Problem]] = {name: {} for name in parts}
+    for *members, last in copy_groups(images):
+        for member in members:
+            (split, index), (later_split, _) = places[member], places[last]
+            if split != later_split:
+                message = (
+                    f"{images[member].name} is in two splits: {split}, and as {images[last].name} "
+                    f"in {later_split}"
+                )
+                found[split][index] = Problem("in two splits", images[member].source, None, message)
+    return found
+
+
+def _photo_name(image: ImageRecord) -> str:
+    """The image's name before a labelling tool added to it, without its suffix."""
+    folder, _, file = image.name.replace("\\", "/").rpartition("/")
+    return f"{folder}/" + _LABEL_STUDIO_PREFIX.sub("", _ROBOFLOW_COPY.sub("", Path(file).stem))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
