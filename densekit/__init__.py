@@ -1,1 +1,38 @@
-"""Find and count objects in packed scenes."""
+"""Find and count objects in packed scenes.
+
+The names here load on first use, so that `import densekit` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from densekit.detections import Detections as Detections
+    from densekit.detections import Truth as Truth
+    from densekit.errors import InputError as InputError
+    from densekit.mergers.em import em_merge as em_merge
+    from densekit.mergers.greedy import nms as nms
+    from densekit.mergers.pairwise import pairwise_nms as pairwise_nms
+    from densekit.mergers.soft import soft_nms as soft_nms
+
+_HOMES = {
+    "Detections": "detections",
+    "InputError": "errors",
+    "Truth": "detections",
+    "em_merge": "mergers.em",
+    "nms": "mergers.greedy",
+    "pairwise_nms": "mergers.pairwise",
+    "soft_nms": "mergers.soft",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'densekit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"densekit.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

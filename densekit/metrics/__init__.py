@@ -1,0 +1,1 @@
+"""Scores for detections: COCO's, the papers' and CrowdHuman's."""

@@ -1,0 +1,60 @@
+"""What all mergers share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch import Tensor
+
+from densekit.detections import Detections
+from densekit.mergers.inputs import require_fraction, require_non_negative
+from densekit.overlaps import groups_of
+
+IOU_THRESHOLDS = (0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merger(ABC):
+    """Candidates in; the whole ranked list of merged boxes out, best first across the batch.
+
+    Attributes:
+        soft_iou_weight: `a` in the ranking score, objectness^(1-a) × Soft-IoU^a. It has no
+            effect on candidates without Soft-IoU.
+        across_classes: whether boxes of different classes can be merged.
+    """
+
+    method: ClassVar[str]
+    # The values that tuning tries for each of the method's own settings.
+    search_space: ClassVar[dict[str, tuple[float, ...]]]
+    needs_embeddings: ClassVar[bool] = False
+
+    soft_iou_weight: float = 0.5
+    across_classes: bool = False
+
+    def __post_init__(self) -> None:
+        require_fraction("soft_iou_weight", self.soft_iou_weight)
+
+    def __call__(self, candidates: Detections) -> Detections:
+        scores = ranking_scores(candidates, self.soft_iou_weight)
+        groups = groups_of(
+            candidates.image_index, None if self.across_classes else candidates.labels
+        )
+        return self.merge(replace(candidates, scores=scores, counted=None), groups)
+
+    @abstractmethod
+    def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
+        """Merge candidates whose scores are the ranking scores, keeping `groups` apart."""
+
+
+def ranking_scores(candidates: Detections, soft_iou_weight: float) -> Tensor:
+    if candidates.soft_iou is None or soft_iou_weight == 0:
+        return candidates.scores
+    require_non_negative("scores", candidates.scores)
+    require_non_negative("soft_iou", candidates.soft_iou)
+    if soft_iou_weight == 1:
+        return candidates.soft_iou
+    return candidates.scores ** (1 - soft_iou_weight) * candidates.soft_iou**soft_iou_weight
+
+
+def select(groups: Tensor | None, rows: Tensor) -> Tensor | None:
+    return None if groups is None else groups.index_select(0, rows)

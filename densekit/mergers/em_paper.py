@@ -1,0 +1,77 @@
+"""EM-Merger as Goldman et al. (2019) describe it, but seeded by a greedy pass."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from densekit.detections import Detections
+from densekit.geometry import boxes_around, centres, sizes
+from densekit.mergers.base import IOU_THRESHOLDS, Merger, select
+from densekit.mergers.greedy import nms
+from densekit.mergers.inputs import require_non_negative
+from densekit.mergers.mixture import fit_clusters, mahalanobis_squared
+from densekit.overlaps import BoxIndex, index_boxes
+from densekit.overlaps.segments import segment_max, segment_median
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmPaper(Merger):
+    """Boxes weigh their Soft-IoU, and each cluster gives the median box of its 2σ ellipse.
+
+    Attributes:
+        iou_threshold: of the greedy pass that seeds the clusters.
+        prune_threshold: of two final boxes that overlap above this, the less confident goes.
+        iterations: of EM, at most.
+    """
+
+    method: ClassVar = "em-paper"
+    search_space: ClassVar = {"iou_threshold": IOU_THRESHOLDS, "prune_threshold": IOU_THRESHOLDS}
+
+    soft_iou_weight: float = 1.0
+    iou_threshold: float = 0.5
+    prune_threshold: float = 0.5
+    iterations: int = 10
+
+    def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
+        boxes, scores = candidates.boxes, candidates.scores
+        require_non_negative("scores", scores)
+        index = index_boxes(boxes, groups)
+        clusters = fit_clusters(
+            index,
+            boxes,
+            scores,
+            groups,
+            seed_threshold=self.iou_threshold,
+            reach=0.0,
+            power=1.0,
+            iterations=self.iterations,
+        )
+        peaks = segment_max(scores, clusters.assignment, len(clusters.seeds))
+        occupied = clusters.gaussians[0].isfinite().nonzero()[:, 0]
+        seeds, gaussians = clusters.seeds[occupied], clusters.gaussians[:, occupied]
+        seed_groups = select(groups, seeds)
+
+        size = median_size_in_ellipse(index, boxes, gaussians, seed_groups)
+        size = torch.where(size.isnan(), sizes(boxes[seeds]), size)
+        merged = replace(
+            candidates[seeds], boxes=boxes_around(gaussians[:2].T, size), scores=peaks[occupied]
+        )
+        return merged[nms(merged.boxes, merged.scores, self.prune_threshold, labels=seed_groups)]
+
+
+def median_size_in_ellipse(
+    index: BoxIndex, boxes: Tensor, gaussians: Tensor, groups: Tensor | None
+) -> Tensor:
+    """The (K, 2) median width and height of the boxes centred within 2σ of each Gaussian."""
+    ellipse_bounds = boxes_around(gaussians[:2].T, 4 * gaussians[2:4].T.sqrt())
+    cluster, box, _ = index.pairs(ellipse_bounds, groups, 0.0)
+    near = boxes.index_select(0, box)
+    x, y = centres(near).unbind(1)
+    inside = (mahalanobis_squared(x, y, gaussians[:, cluster]) <= 4).nonzero()[:, 0]
+    medians = [
+        segment_median(side, cluster[inside], gaussians.shape[1])
+        for side in sizes(near[inside]).unbind(1)
+    ]
+    return torch.stack(medians, dim=1)

@@ -1,0 +1,151 @@
+"""Boxes as a mixture of Gaussians, reduced to one for each object by EM (Goldman et al. 2019).
+
+Gaussians are the columns of a (5, N) tensor, whose rows are the mean's x and y, the two
+variances and the covariance.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from densekit import overlaps
+from densekit.compiled import equation, inlined, kernel, log
+from densekit.mergers.base import select
+from densekit.mergers.inputs import require_fraction
+from densekit.overlaps import BoxIndex, Pairs
+from densekit.overlaps.cpu_tree import Array
+from densekit.overlaps.segments import segment_mean
+
+# Keeps weighted moments within float32, whatever the scores.
+_WEIGHT_RANGE = (1e-30, 1e20)
+
+
+class Clusters(NamedTuple):
+    """The outcome of EM.
+
+    Attributes:
+        seeds: (K,) the box from which each cluster started.
+        assignment: (N,) each box's cluster.
+        weights: (N,) each box's share in its cluster, not normalised.
+        gaussians: (5, K), NaN for a cluster that lost all its boxes.
+    """
+
+    seeds: Tensor
+    assignment: Tensor
+    weights: Tensor
+    gaussians: Tensor
+
+
+def box_gaussians(boxes: Tensor) -> Tensor:
+    """A box spans two standard deviations on each side of its centre."""
+    corners = boxes.T.contiguous()
+    low, size = corners[:2], corners[2:] - corners[:2]
+    return torch.cat([low + size / 2, (size / 4).square(), torch.zeros_like(low[:1])])
+
+
+@equation
+def determinant(g: Any) -> Any:
+    return g[2] * g[3] - g[4] * g[4]
+
+
+@equation
+def mahalanobis_squared(x: Any, y: Any, g: Any) -> Any:
+    dx, dy = x - g[0], y - g[1]
+    return (g[3] * dx * dx - (g[4] + g[4]) * dx * dy + g[2] * dy * dy) / determinant(g)
+
+
+@equation
+def kl_divergence(f: Any, g: Any) -> Any:
+    """KL(f ‖ g) for an axis-aligned f."""
+    trace = (g[3] * f[2] + g[2] * f[3]) / determinant(g)
+    spread = log(determinant(g) / determinant(f))
+    return (trace + mahalanobis_squared(f[0], f[1], g) + spread - 2) / 2
+
+
+def expectation(members: Tensor, clusters: Tensor, near: Pairs, previous: Tensor) -> Tensor:
+    """The E-step: each box joins the cluster of least KL divergence among those `near` it.
+
+    A box without a finite divergence, such as one with no area, keeps its `previous` cluster.
+    """
+    if overlaps.runs_compiled(members):
+        arrays = (tensor.numpy() for tensor in (members, clusters, near.query, near.box, previous))
+        return torch.from_numpy(_nearest(*arrays))
+    cost = kl_divergence(members[:, near.box], clusters[:, near.query])
+    cost = torch.where(cost.isnan(), torch.inf, cost)
+    least = torch.full_like(members[0], torch.inf).scatter_reduce_(0, near.box, cost, "amin")
+    cluster_count = clusters.shape[1]
+    offers = torch.where((cost == least[near.box]) & (cost < torch.inf), near.query, cluster_count)
+    nearest = torch.full_like(previous, cluster_count).scatter_reduce_(0, near.box, offers, "amin")
+    return torch.where(nearest < cluster_count, nearest, previous)
+
+
+def maximisation(members: Tensor, weights: Tensor, assignment: Tensor, origins: Tensor) -> Tensor:
+    """The M-step: each cluster takes the weighted moments of its members.
+
+    Moments are taken about each cluster's (2, K) origin, or float32 would lose them far from 0.
+    """
+    offset = members[:2] - origins.gather(1, assignment.expand(2, -1))
+    moments = torch.cat([offset, members[2:4] + offset * offset, offset[:1] * offset[1:]])
+    means = segment_mean(moments, weights, assignment, origins.shape[1])
+    shift = means[:2]
+    return torch.cat(
+        [origins + shift, means[2:4] - shift * shift, means[4:] - shift[:1] * shift[1:]]
+    )
+
+
+def fit_clusters(
+    index: BoxIndex,
+    boxes: Tensor,
+    scores: Tensor,
+    groups: Tensor | None,
+    *,
+    seed_threshold: float,
+    reach: float,
+    power: float,
+    iterations: int,
+) -> Clusters:
+    """Seed clusters by greedy NMS on the indexed boxes, then run EM.
+
+    A box is compared only with the clusters whose seeds it overlaps above `reach`, which must
+    not exceed `seed_threshold`. It weighs its score to the `power`.
+    """
+    require_fraction("iou_threshold", seed_threshold)
+    weights = (scores**power).clamp(*_WEIGHT_RANGE)
+    seeds = index.suppress(scores, seed_threshold)
+    near = index.pairs(boxes.index_select(0, seeds), select(groups, seeds), reach)
+    members = box_gaussians(boxes)
+    gaussians = members.gather(1, seeds.expand(5, -1))
+    origins = gaussians[:2]
+
+    # Until EM says otherwise, a box belongs to any seed that it touches, and a seed to itself.
+    assignment = seeds.new_zeros(len(boxes)).scatter_(0, near.box, near.query)
+    assignment.scatter_(0, seeds, torch.arange(len(seeds), device=seeds.device))
+    for iteration in range(iterations):
+        previous, assignment = assignment, expectation(members, gaussians, near, assignment)
+        # Past convergence nothing changes, so a GPU carries on instead of waiting for this answer.
+        if iteration and overlaps.runs_compiled(boxes) and torch.equal(assignment, previous):
+            break
+        gaussians = maximisation(members, weights, assignment, origins)
+    return Clusters(seeds, assignment, weights, gaussians)
+
+
+@inlined
+def _column(gaussians: Array, index: Any) -> tuple[Any, ...]:
+    at = np.uint64(index)
+    return gaussians[0, at], gaussians[1, at], gaussians[2, at], gaussians[3, at], gaussians[4, at]
+
+
+@kernel
+def _nearest(
+    members: Array, clusters: Array, cluster_of: Array, member_of: Array, previous: Array
+) -> Array:
+    nearest, least = previous.copy(), np.full(len(previous), np.inf)
+    for pair in range(len(cluster_of)):
+        cluster, member = cluster_of[pair], np.uint64(member_of[pair])
+        cost = kl_divergence(_column(members, member), _column(clusters, cluster))
+        closer = cost < least[member]
+        least[member] = cost if closer else least[member]
+        nearest[member] = cluster if closer else nearest[member]
+    return nearest

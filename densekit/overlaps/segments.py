@@ -1,0 +1,47 @@
+"""Reductions over the members of each cluster, given each member's cluster."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from densekit import overlaps
+from densekit.compiled import kernel
+from densekit.overlaps.cpu_tree import Array
+
+
+def segment_sum(values: Tensor, segments: Tensor, count: int) -> Tensor:
+    """Add the columns of (F, N) `values` into (F, `count`)."""
+    if overlaps.runs_compiled(values):
+        return torch.from_numpy(_sum(values.contiguous().numpy(), segments.numpy(), count))
+    return values.new_zeros(len(values), count).index_add_(1, segments, values)
+
+
+def segment_mean(values: Tensor, weights: Tensor, segments: Tensor, count: int) -> Tensor:
+    """The weighted mean of (F, N) `values` in each segment; NaN for an empty one."""
+    sums = segment_sum(torch.cat([weights[None], values * weights]), segments, count)
+    return sums[1:] / sums[0]
+
+
+def segment_max(values: Tensor, segments: Tensor, count: int) -> Tensor:
+    """The greatest of the (N,) non-negative `values` in each segment; 0 for an empty one."""
+    return values.new_zeros(count).scatter_reduce_(0, segments, values, "amax")
+
+
+def segment_median(values: Tensor, segments: Tensor, count: int) -> Tensor:
+    """The median of (N,) `values` in each segment; NaN for an empty one."""
+    by_value = values.argsort()
+    in_order = values[by_value[segments[by_value].argsort(stable=True)]]
+    in_order = torch.cat([in_order, values.new_full((1,), torch.nan)])
+    lengths = segments.new_zeros(count).index_add_(0, segments, torch.ones_like(segments))
+    starts = torch.where(lengths > 0, lengths.cumsum(0) - lengths, len(values))
+    return (in_order[starts + (lengths - 1) // 2] + in_order[starts + lengths // 2]) / 2
+
+
+@kernel
+def _sum(values: Array, segments: Array, count: int) -> Array:
+    sums = np.zeros((len(values), count), values.dtype)
+    for column in range(len(segments)):
+        segment = np.uint64(segments[column])
+        for row in range(len(values)):
+            sums[row, segment] += values[row, column]
+    return sums
