@@ -1,8 +1,8 @@
 """What all mergers share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -44,6 +44,17 @@ class Merger(ABC):
     @abstractmethod
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
         """Merge candidates whose scores are the ranking scores, keeping `groups` apart."""
+
+    def settings(self) -> dict[str, Any]:
+        """The plain values from which `build_merger` makes this merger again."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+
+    def weights(self) -> dict[str, Tensor]:
+        """What the merger has learned, if it learns."""
+        return {}
+
+    def with_weights(self, weights: dict[str, Tensor]) -> Self:
+        return self
 
 
 def ranking_scores(candidates: Detections, soft_iou_weight: float) -> Tensor:

@@ -37,6 +37,13 @@ def segment_median(values: Tensor, segments: Tensor, count: int) -> Tensor:
     return (in_order[starts + (lengths - 1) // 2] + in_order[starts + lengths // 2]) / 2
 
 
+def segment_top(segments: Tensor, quotas: Tensor) -> Tensor:
+    """A mask of the first `quotas[s]` members of each segment `s`."""
+    in_order, order = segments.sort(stable=True)
+    places = torch.arange(len(order), device=order.device) - torch.searchsorted(in_order, in_order)
+    return torch.empty_like(order, dtype=torch.bool).scatter_(0, order, places < quotas[in_order])
+
+
 @kernel
 def _sum(values: Array, segments: Array, count: int) -> Array:
     sums = np.zeros((len(values), count), values.dtype)

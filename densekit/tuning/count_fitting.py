@@ -1,0 +1,79 @@
+"""Choosing the counting rule by its error, and the interval by held-out errors."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from densekit.metrics.evaluation import Evaluation
+from densekit.metrics.matching import IGNORED, Array, match
+from densekit.tuning.counting import COVERAGE, Counting, error_scale
+
+# Scores to try as a rule's ends: an even grid, and where the list is about as long as the truth.
+_EVEN_KNOTS = np.linspace(0, 1, 21)
+_LIST_LENGTHS = np.linspace(0.7, 1.3, 25)
+
+
+class CountingRules:
+    """The error, on each image, of every counting rule worth trying on one merged list."""
+
+    def __init__(self, evaluation: Evaluation, thresholds_only: bool = False) -> None:
+        merged, objects = evaluation.detections, evaluation.objects
+        if evaluation.truth.ignored.any():
+            outcome = match(merged, evaluation.truth, [0.5]).outcome[0]
+            merged = merged[torch.from_numpy(outcome != IGNORED)]
+        scores = merged.scores.double().numpy()
+        cells = (merged.images * objects.shape[1] + merged.labels).numpy()
+        knots = _knots(scores, int(objects.sum()))
+
+        # A ramp is the difference of two hinges, so a few sums give every rule's counts.
+        above = _sums_above(knots, scores, cells, objects.size, np.ones_like(scores))
+        hinges = _sums_above(knots, scores, cells, objects.size, scores) - knots[:, None] * above
+        self._rules, errors = [], []
+        for first, low in enumerate(knots):
+            highs = knots[:0] if thresholds_only else knots[first + 1 :]
+            ramps = (hinges[first] - hinges[len(knots) - len(highs) :]) / (highs - low)[:, None]
+            counts = np.vstack([above[first], ramps]).reshape(-1, *objects.shape)
+            errors.append(np.abs(counts.round() - objects).sum(2))
+            self._rules += [Counting(float(low), float(high)) for high in (low, *highs)]
+        self._errors = np.vstack(errors)
+
+    def best(self, images: Array) -> Counting:
+        """The rule of least absolute error on a mask of images; of equals, the middle one."""
+        totals = self._errors[:, images].sum(1)
+        tied = np.flatnonzero(totals == totals.min())
+        return self._rules[tied[len(tied) // 2]]
+
+
+def conformal_margin(held_out: Sequence[Evaluation]) -> float | None:
+    """The margin that covers a new image's count with probability `COVERAGE`, if errors persist.
+
+    Classes that are neither present nor counted in an image are left out, or they would make
+    every interval look safe. With fewer than 9 errors, the worst is widened to make up for it.
+    """
+    counts = np.concatenate([evaluation.counts.ravel() for evaluation in held_out])
+    objects = np.concatenate([evaluation.objects.ravel() for evaluation in held_out])
+    errors = np.abs(counts - objects) / error_scale(torch.from_numpy(counts)).numpy()
+    errors = np.sort(errors[counts + objects > 0])
+    if len(errors) < 2:
+        return None
+    rank = math.ceil(COVERAGE * (len(errors) + 1))
+    if rank <= len(errors):
+        return float(errors[rank - 1])
+    # For errors with an exponential tail, the expected worst of n is at the (1 + ... + 1/n) mark.
+    return float(errors[-1] * -math.log(1 - COVERAGE) / (1 / np.arange(1, len(errors) + 1)).sum())
+
+
+def _knots(scores: Array, objects: int) -> Array:
+    ranked = np.concatenate([[1.0], np.sort(scores)[::-1], [0.0]])
+    lengths = (_LIST_LENGTHS * objects).astype(int).clip(max=len(scores))
+    between = (ranked[lengths] + ranked[lengths + 1]) / 2
+    return np.unique(np.concatenate([_EVEN_KNOTS, between]).round(6))
+
+
+def _sums_above(knots: Array, scores: Array, cells: Array, cell_count: int, values: Array) -> Array:
+    """The (knots, cells) sums of `values` over the boxes that score at least each knot."""
+    band = np.searchsorted(knots, scores, side="right") - 1
+    sums = np.bincount(band * cell_count + cells, values, len(knots) * cell_count)
+    return sums.reshape(len(knots), cell_count)[::-1].cumsum(0)[::-1]

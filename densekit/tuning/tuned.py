@@ -1,0 +1,143 @@
+"""A merger with its counting rule: what tuning produces, and how it is stored."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from densekit.detections import Detections
+from densekit.errors import InputError
+from densekit.files import atomic_path
+from densekit.files.annotations import UNNAMED_CLASS
+from densekit.files.text import read_json
+from densekit.mergers import Merger, build_merger
+from densekit.tuning.counting import Counting
+from densekit.tuning.scale import ScoreScale, are_fractions
+
+FORMAT_VERSION = 1
+SETTINGS_FILE, WEIGHTS_FILE = "merger.json", "merger.safetensors"
+
+
+@dataclass(frozen=True)
+class TunedMerger:
+    """Candidates in; the whole ranked list out, with one box on each object marked `counted`.
+
+    Attributes:
+        scale: for a detector whose scores don't lie between 0 and 1.
+        needs: the optional columns of the candidates that it was tuned to rely on.
+    """
+
+    merger: Merger
+    counting: Counting = field(default_factory=Counting)
+    scale: ScoreScale | None = None
+    needs: tuple[str, ...] = ()
+
+    @classmethod
+    def untuned(cls, merger: Merger, candidates: Detections | None = None) -> Self:
+        """Count scores of 0.5 or more. Pass the `candidates` if their scores may be raw."""
+        return cls(
+            merger, scale=None if candidates is None else ScoreScale.suiting(candidates.scores)
+        )
+
+    def __call__(self, candidates: Detections) -> Detections:
+        merged = self.merger(self._prepared(candidates))
+        return replace(merged, counted=self.counting.counted(merged))
+
+    def count_table(
+        self, merged: Detections, image_names: Sequence[str], class_names: Sequence[str] | None
+    ) -> dict[str, Sequence[Any]]:
+        """The columns of `counts.csv`: a row for each image and class.
+
+        `low` and `high` bound about 90% of true counts. Untuned, they are NaN.
+        """
+        classes = list(class_names or [UNNAMED_CLASS])
+        cells = (merged.images * len(classes) + merged.labels)[merged.counted]
+        counts = torch.bincount(cells.cpu(), minlength=len(image_names) * len(classes))
+        low, high = self.counting.interval(counts)
+        return {
+            "image_name": [name for name in image_names for _ in classes],
+            "class": classes * len(image_names),
+            "count": counts.tolist(),
+            "low": low.tolist(),
+            "high": high.tolist(),
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write `merger.json` and `merger.safetensors`, leaving the folder's other files alone."""
+        description = {
+            "format_version": FORMAT_VERSION,
+            "method": self.merger.method,
+            "settings": self.merger.settings(),
+            "needs": self.needs,
+            "scale": self.scale and asdict(self.scale),
+            "counting": asdict(self.counting),
+        }
+        with (
+            atomic_path(Path(folder, SETTINGS_FILE)) as settings_path,
+            atomic_path(Path(folder, WEIGHTS_FILE)) as weights_path,
+        ):
+            settings_path.write_text(json.dumps(description, indent=2) + "\n")
+            weights_path.write_bytes(save(self.merger.weights()))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Read what `save` wrote, from that folder or from a run folder. No code is run."""
+        path = _settings_path(Path(folder))
+        description = read_json(path)
+        try:
+            if (version := description["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this densekit reads up to version "
+                    f"{FORMAT_VERSION}. Upgrade densekit, or tune again with this one."
+                )
+            merger = build_merger(description["method"], **description["settings"])
+            return cls(
+                merger.with_weights(load_file(path.with_name(WEIGHTS_FILE))),
+                Counting(**_numbers(description["counting"])),
+                description["scale"] and ScoreScale(**_numbers(description["scale"])),
+                tuple(description["needs"]),
+            )
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, OSError, SafetensorError) as error:
+            raise InputError(
+                f"The tuned merger in {path.parent} is damaged ({type(error).__name__}: {error}). "
+                f"Copy {SETTINGS_FILE} and {WEIGHTS_FILE} again, or tune again."
+            ) from None
+
+    def _prepared(self, candidates: Detections) -> Detections:
+        missing = [column for column in self.needs if column not in candidates.columns()]
+        if missing and len(candidates):
+            raise InputError(
+                f"This merger was tuned on candidates with {missing[0]}, and these have none. "
+                "Export that column too, or tune again on candidates without it."
+            )
+        if self.scale:
+            return replace(candidates, scores=self.scale(candidates.scores))
+        if not are_fractions(candidates.scores):
+            raise InputError(
+                "This merger expects scores between 0 and 1, and these run from "
+                f"{candidates.scores.min():.3g} to {candidates.scores.max():.3g}. "
+                "Tune it on candidates from the same detector."
+            )
+        return candidates
+
+
+def _settings_path(given: Path) -> Path:
+    for path in (given / SETTINGS_FILE, given / "model" / SETTINGS_FILE):
+        if path.is_file():
+            return path
+    raise InputError(
+        f"{given} holds no {SETTINGS_FILE}. Give the folder that `densekit tune` wrote, or a run."
+    )
+
+
+def _numbers(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if value is None else float(value) for name, value in dict(values).items()}
