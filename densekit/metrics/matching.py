@@ -138,7 +138,7 @@ class _Axis:
 
 
 def _match_blocks(matrices: list[list[list[float]]], thresholds: Sequence[float]) -> Array:
-    """Match IoU matrices whose rows are ranked. Gives each row's column at each threshold, or -1."""
+    """Match IoU matrices with ranked rows. Gives each row's column by threshold, or -1."""
     longest = max(max(len(matrix), len(matrix[0])) for matrix in matrices)
     # The library's ids count from 1, and it keeps the given order among equal scores.
     stand_ins = [{"id": number + 1, "area": 1.0, "score": 1.0} for number in range(longest)]

@@ -1,0 +1,64 @@
+"""Settings that follow from the training labels, so that one recipe suits any data."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from densekit.datamodules.split import Split
+from densekit.geometry import sizes
+from densekit.modules.assignment import CELLS_PER_OBJECT
+from densekit.modules.soft_iou import doubling
+from densekit.sizing import Sizing
+
+# Objects are brought to about this median side, if they are much larger or smaller.
+_LARGEST_MEDIAN, _SMALLEST_MEDIAN = 48.0, 14.0
+_SMALLEST_SHORT_SIDE = 8.0
+_COARSEST_STRIDE = 64
+_LARGEST_CROP = 512
+
+
+def choose_sizing(train: Split) -> dict[str, Any]:
+    """DataModule options that make objects large enough to place, and no larger."""
+    sides = _object_sides(train, Sizing())
+    median, small = np.median(np.sqrt(sides.prod(1))), np.quantile(sides.min(1), 0.05)
+    if median < _SMALLEST_MEDIAN:
+        return {"scale": round(min(3.0, float(_SMALLEST_MEDIAN / median)), 2)}
+    shrink = max(_LARGEST_MEDIAN / median, _SMALLEST_SHORT_SIDE / small)
+    if shrink > 0.9:
+        return {}
+    # Photos of such objects differ by camera more than by content, so they go to one size.
+    return {"long_side": round(float(shrink * np.median(train.sizes.max(1))))}
+
+
+def choose_for_objects(train: Split, sizing: Sizing) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The DataModule's and the network's options for the objects as they will be seen."""
+    sides = _object_sides(train, sizing)
+    large = float(np.quantile(np.sqrt(sides.prod(1)), 0.99))
+    finest = 8 if np.quantile(sides.min(1), 0.1) >= 16 else 4
+    coarsest = min(
+        max(finest, 2 ** math.ceil(math.log2(large / CELLS_PER_OBJECT))), _COARSEST_STRIDE
+    )
+    crop = min(max(128, 24 * finest, 32 * math.ceil(2.2 * large / 32)), _LARGEST_CROP)
+    # Objects that are as often wide as tall seldom have an up, as with cells or from the air.
+    has_no_up = bool(abs(np.median(np.log(sides[:, 0] / sides[:, 1]))) < 0.1)
+    data = {"crop_size": crop, "vertical_flip": has_no_up, "quarter_turns": has_no_up}
+    network = {
+        "strides": doubling(finest, coarsest),
+        "backbone_stride": 16 if coarsest < 16 else 32,
+        "clip_boxes": _stay_inside(train),
+    }
+    return data, network
+
+
+def _object_sides(train: Split, sizing: Sizing) -> np.ndarray:
+    objects = train.truth[~train.truth.ignored]
+    factors = np.array([sizing.resized(*size) for size in train.sizes.tolist()]) / train.sizes
+    return sizes(objects.boxes).numpy() * factors[objects.images.numpy()]
+
+
+def _stay_inside(train: Split) -> bool:
+    """Whether the labellers cut boxes at the image's edge."""
+    boxes, limits = train.truth.boxes.numpy(), train.sizes[train.truth.images.numpy()]
+    crossing = ((boxes[:, :2] < -2) | (boxes[:, 2:] > limits + 2)).any(1)
+    return bool(crossing.mean() < 0.002)

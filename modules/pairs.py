@@ -1,0 +1,51 @@
+"""What an embedding learns from: pairs of overlapping boxes (Liu et al. 2019)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from densekit.detections import Truth
+from densekit.modules.losses import nearest_truth
+from densekit.overlaps import index_boxes
+
+MARGIN = 1.0
+SIMILAR_PER_DISSIMILAR = 3
+_MATCH_IOU = 0.5
+
+
+class LabelledPairs(NamedTuple):
+    """Rows of two overlapping boxes, and whether they show at most one object between them."""
+
+    first: Tensor
+    second: Tensor
+    similar: Tensor
+
+    def take(self, chosen: Tensor) -> "LabelledPairs":
+        return LabelledPairs(*(column[chosen] for column in self))
+
+    def distances(self, embeddings: Tensor) -> Tensor:
+        return (embeddings[self.first] - embeddings[self.second]).abs().sum(1)
+
+
+def label_pairs(boxes: Tensor, images: Tensor, truth: Truth, min_iou: float) -> LabelledPairs:
+    """Every pair above `min_iou`. It is dissimilar only if its boxes match two different objects."""
+    ious, objects = nearest_truth(boxes, images, truth)
+    objects = torch.where(ious >= _MATCH_IOU, objects, -1)
+    first, second, _ = index_boxes(boxes, images).pairs(boxes, images, min_iou)
+    a, b = objects[first], objects[second]
+    return LabelledPairs(first, second, (a == b) | (a < 0) | (b < 0)).take(first < second)
+
+
+def sample_pairs(pairs: LabelledPairs, count: int) -> LabelledPairs:
+    """Up to `count` random pairs, 1 dissimilar to 3 similar as far as there are enough."""
+    shuffled = pairs.take(torch.randperm(len(pairs.first), device=pairs.first.device))
+    dissimilar = (~shuffled.similar).nonzero()[: count // (1 + SIMILAR_PER_DISSIMILAR), 0]
+    similar = shuffled.similar.nonzero()[: SIMILAR_PER_DISSIMILAR * max(len(dissimilar), 1), 0]
+    return shuffled.take(torch.cat([dissimilar, similar]))
+
+
+def contrastive_loss(distances: Tensor, similar: Tensor) -> Tensor:
+    """The paper's equation 1, averaged; 0 without a pair."""
+    losses = torch.where(similar, distances, (MARGIN - distances).clamp(min=0))
+    return losses.sum() / max(len(losses), 1)
