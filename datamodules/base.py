@@ -45,6 +45,7 @@ class DenseDataModule(LightningDataModule):
         short_side: instead, bring their shorter side to this many pixels.
         long_side: then shrink them, if needed, so that the longer side is at most this.
         crop_size: train on random squares of this side, or with None on whole images.
+        object_crops: the share of crops that are placed on an object, not just anywhere.
         batch_size: images in a training step, over all ranks together.
         eval_batch_size: the most images in an evaluation batch, on each rank.
         num_workers: loader processes for each rank. None suits the machine: 0 on two cores.
@@ -68,6 +69,7 @@ class DenseDataModule(LightningDataModule):
     short_side: int | None = None
     long_side: int | None = None
     crop_size: int | None = None
+    object_crops: float = 0.5
     batch_size: int = 8
     eval_batch_size: int = 4
     num_workers: int | None = None
@@ -102,7 +104,10 @@ class DenseDataModule(LightningDataModule):
 
     def vet(self, annotations: Annotations, folder: DataFolder) -> Annotations:
         """Leave out broken boxes, and compare the labels with the image files."""
-        return vetting.with_image_files(annotations.without_broken_boxes(), folder, self.wrong_size)
+        found = vetting.with_image_files(
+            annotations.without_broken_boxes(), folder, self.wrong_size
+        )
+        return vetting.with_distinct_names(found, folder)
 
     @cached_property
     def labelled(self) -> dict[str, Annotations]:
@@ -172,6 +177,7 @@ class DenseDataModule(LightningDataModule):
             split=self._split("train"),
             sizing=self.sizing,
             crop_size=self.crop_size,
+            object_crops=self.object_crops,
             scale_jitter=self.scale_jitter,
             mixers=self.mixers,
             augmentation=Augmentation(
@@ -211,8 +217,8 @@ class DenseDataModule(LightningDataModule):
     def _split(self, name: str) -> Split:
         if name not in self.splits:
             raise InputError(
-                f"{self.root} has no {name} split, only {' and '.join(self.splits)}. Training needs "
-                "at least three labelled images that are not set aside for testing. To test on "
+                f"{self.root} has no {name} split, only {' and '.join(self.splits)}. Training "
+                "needs at least three labelled images outside the test split. To test on "
                 "this data set after training on another, give it as test_root."
             )
         return self.splits[name]
@@ -240,7 +246,9 @@ class DenseDataModule(LightningDataModule):
     def _errors_in(self, name: str) -> list[str | None]:
         if name not in self._decoding_errors:
             paths = self.splits[name].paths
-            self._decoding_errors[name] = vetting.for_each_file(vetting.decoding_error, paths)
+            self._decoding_errors[name] = vetting.for_each_file(
+                vetting.decoding_error, paths, f"Checking the {name} images"
+            )
         return self._decoding_errors[name]
 
     def _workers(self) -> int:

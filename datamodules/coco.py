@@ -21,10 +21,7 @@ class CocoDataModule(OwnLabelsDataModule):
 
     def read(self, folder: DataFolder) -> dict[str, Annotations]:
         files = [file for file in folder.files(r".*\.json") if _is_coco(file, folder)]
-        return {
-            split: Annotations.join([read_coco_annotations(file) for file in split_files])
-            for split, split_files in folder.by_split(files).items()
-        }
+        return folder.read_splits(files, read_coco_annotations)
 
 
 def _is_coco(file: Path, folder: DataFolder) -> bool:

@@ -29,19 +29,28 @@ class Sample(NamedTuple):
 
 
 def random_crop(
-    sample: Sample, size: tuple[float, float], side: int | None, rng: np.random.Generator
+    sample: Sample,
+    size: tuple[float, float],
+    side: int | None,
+    rng: np.random.Generator,
+    *,
+    on_object: bool = False,
 ) -> Sample:
     """A square of at most `side` pixels from the image as it would be at `size` (width, height).
 
-    Only that square is resized. Without a `side`, this is the whole image.
+    Only that square is resized. Without a `side`, this is the whole image. With `on_object`, it
+    holds the centre of a random object, if there is one.
     """
     source = np.array(sample.image.shape[1::-1])
     target = np.maximum(np.round(size), 1)
     output = target if side is None else np.minimum(target, side)
     window = np.clip(np.round(output * source / target), 1, source).astype(int)
-    # Corners drawn past the edge are pulled back in, so that the borders are seen often enough.
-    slack = window // 4
-    start = rng.integers(-slack, source - window + slack + 1).clip(0, source - window)
+    if on_object and len(objects := sample.boxes[~sample.ignored]):
+        centre = objects[rng.integers(len(objects))].reshape(2, 2).mean(axis=0)
+        start = (centre - window * rng.uniform(0.1, 0.9, 2)).astype(int)
+    else:  # a start past the edge is pulled back in, so that the borders are seen often enough
+        start = rng.integers(-(window // 4), source - window + window // 4 + 1)
+    start = start.clip(0, source - window)
     cropped = crop(sample, (*start, *(start + window)))
     return cropped._replace(
         image=resize(cropped.image, (int(output[0]), int(output[1]))),

@@ -55,6 +55,7 @@ class TrainingSamples(Dataset[tuple[Sample, int]]):
     split: Split
     sizing: Sizing
     crop_size: int | None
+    object_crops: float
     scale_jitter: float
     mixers: Sequence[Mixer]
     augmentation: Augmentation
@@ -110,7 +111,8 @@ class TrainingSamples(Dataset[tuple[Sample, int]]):
         boxes = truth.boxes.numpy() * np.tile(pixels.shape[1::-1] / original, 2)
         whole = Sample(pixels, boxes, truth.labels.numpy(), truth.ignored.numpy())
         zoom = (1 + self.scale_jitter) ** rng.uniform(-1, 1)
-        return random_crop(whole, (zoom * width, zoom * height), self.crop_size, rng)
+        size, on_object = (zoom * width, zoom * height), rng.random() < self.object_crops
+        return random_crop(whole, size, self.crop_size, rng, on_object=on_object)
 
     def _pixels(self, index: int, size: tuple[int, int]) -> np.ndarray:
         """The image at whichever size is cheapest to crop from."""

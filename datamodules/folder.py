@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,12 @@ _LABEL_SUFFIXES = [
     ".yml",
 ]
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|set)?(?![a-z])")
+
+
+def split_word(path: str) -> str | None:
+    """The last split that a path mentions, as in `valid/` or `instances_train2017.json`."""
+    words = _SPLIT_WORD.findall(path.lower())
+    return words[-1] if words else None
 
 
 class DataFolder:
@@ -59,11 +65,10 @@ class DataFolder:
 
     def split_of(self, file: Path) -> str | None:
         """The split that a path mentions last. An image's own name doesn't count."""
-        name = self.name_of(file).lower()
+        name = self.name_of(file)
         if file.suffix.lower() in IMAGE_SUFFIXES or file.suffix.lower() == ".xml":
             name = name.rpartition("/")[0]
-        words = _SPLIT_WORD.findall(name)
-        return words[-1] if words else None
+        return split_word(name)
 
     def by_split(self, label_files: Iterable[Path]) -> dict[str, list[Path]]:
         """Label files by split. Those that name none are for training, unless others are."""
@@ -72,6 +77,13 @@ class DataFolder:
             named.setdefault(self.split_of(file), []).append(file)
         named.setdefault("train", named.get(None, []))
         return {split: named[split] for split in SPLITS if named.get(split)}
+
+    def read_splits(
+        self, label_files: Iterable[Path], read: Callable[[Path], Annotations]
+    ) -> dict[str, Annotations]:
+        """Read label files that each describe many images, and join them by split."""
+        files = self.by_split(label_files)
+        return {split: Annotations.join(list(map(read, files[split]))) for split in files}
 
     def image_size(self, path: Path) -> tuple[int, int]:
         if path not in self._sizes:

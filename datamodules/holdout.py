@@ -74,7 +74,13 @@ def copy_groups(images: Sequence[ImageRecord]) -> list[list[int]]:
     for index, path in paths.items():
         by_length[path.stat().st_size].append(index)
     suspects = [index for group in by_length.values() if len(group) > 1 for index in group]
-    keys = list(zip(suspects, for_each_file(_digest, [paths[i] for i in suspects]), strict=True))
+    keys = list(
+        zip(
+            suspects,
+            for_each_file(_digest, [paths[i] for i in suspects], "Comparing images"),
+            strict=True,
+        )
+    )
     keys += [
         (index, _photo_name(image).rpartition("/")[2])
         for index, image in enumerate(images)

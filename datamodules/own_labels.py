@@ -14,7 +14,7 @@ from densekit.datamodules.base import DenseDataModule
 from densekit.datamodules.folder import DataFolder
 from densekit.datamodules.holdout import copies_across_splits
 from densekit.errors import InputError
-from densekit.files.annotations import Annotations, ImageRecord, Problem
+from densekit.files.annotations import LARGEST_FRACTION, Annotations, ImageRecord, Problem
 
 
 @dataclass(kw_only=True, eq=False)
@@ -24,7 +24,7 @@ class OwnLabelsDataModule(DenseDataModule):
     Args:
         count_ignored: treat boxes marked `iscrowd` or `difficult` as ordinary objects.
         unlabelled: whether an image that the labels don't mention holds no object (`empty`), or
-            has not been labelled yet (`skip`). None means empty while such images are a minority.
+            has not been labelled yet (`skip`). None means empty, unless most images are such.
     """
 
     count_ignored: bool = False
@@ -63,8 +63,8 @@ class OwnLabelsDataModule(DenseDataModule):
     ) -> Annotations:
         """Add images that have no labels as empty ones, or leave them out. Report either."""
         images = list(images)
-        is_minority = len(images) < len(annotations.images)
-        if self.unlabelled == "empty" or (self.unlabelled is None and is_minority):
+        are_few = len(images) <= len(annotations.images)
+        if self.unlabelled == "empty" or (self.unlabelled is None and are_few):
             annotations = replace(annotations, images=[*annotations.images, *images])
             outcome = "counts as holding no object (set unlabelled to skip if it does)"
         else:
@@ -101,10 +101,11 @@ class OwnLabelsDataModule(DenseDataModule):
 
 
 def _refuse_fractions(annotations: Annotations) -> None:
-    if len(annotations.boxes) and annotations.boxes.max() <= 2:
+    boxes = annotations.of_images([bool(image.path) for image in annotations.images]).boxes
+    if len(boxes) and boxes.max() <= LARGEST_FRACTION:
         raise InputError(
             f"The boxes in {annotations.images[0].source} look normalised: no coordinate is above "
-            f"{annotations.boxes.max():.3g}. Multiply them by each image's width and height."
+            f"{boxes.max():.3g}. Multiply them by each image's width and height."
         )
 
 

@@ -6,8 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from densekit.datamodules.base import DenseDataModule
+from densekit.datamodules.carpk import CarpkDataModule, PucprDataModule
 from densekit.datamodules.coco import CocoDataModule
+from densekit.datamodules.crowdhuman import CrowdHumanDataModule
+from densekit.datamodules.csv_labels import CsvDataModule
 from densekit.datamodules.folder import SPLITS, DataFolder
+from densekit.datamodules.label_studio import LabelStudioDataModule
+from densekit.datamodules.mot import MotDataModule
+from densekit.datamodules.nuclei import NucleiDataModule
+from densekit.datamodules.pets import PetsDataModule
+from densekit.datamodules.sku110k import Sku110kDataModule
+from densekit.datamodules.tud_crossing import TudCrossingDataModule
+from densekit.datamodules.voc import VocDataModule
+from densekit.datamodules.yolo import YoloDataModule
 from densekit.detections import TruthSet
 from densekit.errors import InputError
 from densekit.files import read_truth
@@ -16,7 +27,21 @@ from densekit.files.annotations import Annotations
 
 # The first that recognises a folder reads it. COCO JSON beside a benchmark's own files is a
 # conversion that someone made on purpose, so it leads.
-FORMATS: tuple[type[DenseDataModule], ...] = (CocoDataModule,)
+FORMATS: tuple[type[DenseDataModule], ...] = (
+    CocoDataModule,
+    Sku110kDataModule,
+    PucprDataModule,
+    CarpkDataModule,
+    MotDataModule,
+    TudCrossingDataModule,
+    PetsDataModule,
+    CrowdHumanDataModule,
+    NucleiDataModule,
+    VocDataModule,
+    YoloDataModule,
+    LabelStudioDataModule,
+    CsvDataModule,
+)
 
 
 def recognise(root: str | Path) -> type[DenseDataModule]:
@@ -26,9 +51,9 @@ def recognise(root: str | Path) -> type[DenseDataModule]:
         if datamodule.recognises(folder):
             return datamodule
     raise InputError(
-        f"{root} holds {len(folder.images):,} images, and no labels in a format that densekit reads "
-        f"({', '.join(datamodule.format_name for datamodule in FORMATS)}). Give the unpacked folder "
-        "that holds both images and labels, or export the labels as COCO JSON."
+        f"{root} holds {len(folder.images):,} images, and no labels in a format that densekit "
+        f"reads ({', '.join(datamodule.format_name for datamodule in FORMATS)}). Give the unpacked "
+        "folder that holds both images and labels, or export the labels as COCO JSON."
     )
 
 

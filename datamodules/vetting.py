@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from densekit.datamodules.folder import DataFolder
 from densekit.errors import InputError
@@ -69,6 +71,14 @@ def with_image_files(
     return replace(annotations, images=images, boxes=boxes).with_problems(problems)
 
 
+def with_distinct_names(annotations: Annotations, folder: DataFolder) -> Annotations:
+    """Name images by their paths if two share a name, since box files know them by name alone."""
+    if len({image.name for image in annotations.images}) == len(annotations.images):
+        return annotations
+    images = [x._replace(name=folder.name_of(x.path)) if x.path else x for x in annotations.images]
+    return replace(annotations, images=images)
+
+
 def duplicate_boxes(annotations: Annotations) -> np.ndarray:
     """A mask of the boxes that repeat an earlier one exactly."""
     columns = [annotations.image_index, annotations.labels, annotations.ignored]
@@ -78,7 +88,7 @@ def duplicate_boxes(annotations: Annotations) -> np.ndarray:
 def boxes_outside(annotations: Annotations) -> np.ndarray:
     """A mask of the boxes that have no pixel in their image."""
     boxes = annotations.boxes
-    return ((boxes[:, :2] >= _frames(annotations)) | (boxes[:, 2:] <= 0)).any(axis=1)
+    return np.any((boxes[:, :2] >= _frames(annotations)) | (boxes[:, 2:] <= 0), axis=1)
 
 
 def boxes_crossing(annotations: Annotations) -> np.ndarray:
@@ -107,10 +117,13 @@ def decoding_error(path: Path) -> str | None:
     return None
 
 
-def for_each_file(read: Callable[[Path], _Result], paths: Sequence[Path]) -> list[_Result]:
-    """Map on a few threads. Decoders and hashes release the interpreter's lock."""
-    with ThreadPoolExecutor(max_workers=4) as threads:
-        return list(threads.map(read, paths))
+def for_each_file(
+    read: Callable[[Path], _Result], paths: Sequence[Path], title: str
+) -> list[_Result]:
+    """Map on a few threads, since decoders and hashes release the interpreter's lock."""
+    with ThreadPoolExecutor(max_workers=min(8, os.cpu_count() or 1)) as threads:
+        results = threads.map(read, paths)
+        return list(tqdm(results, title, len(paths), leave=False, delay=2, disable=None))
 
 
 def _frames(annotations: Annotations) -> np.ndarray:

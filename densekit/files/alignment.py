@@ -10,11 +10,9 @@ from torch import Tensor
 
 from densekit.detections import Detections, DetectionSet, Truth, TruthSet
 from densekit.errors import InputError
-from densekit.files.annotations import UNNAMED_CLASS
+from densekit.files.annotations import LARGEST_FRACTION, UNNAMED_CLASS
 from densekit.files.names import NameIndex
 
-# Boxes in fractions of the image stay below this, even where they cross its edge.
-_LARGEST_FRACTION = 2.0
 _ENOUGH_BOXES = 20
 
 
@@ -109,21 +107,7 @@ def _match_classes(
     ours, theirs = detections.class_names or [], truth.class_names or []
     if not len(detections.detections):
         return ([0] * len(ours), theirs) if theirs else None
-    label_of = {name.casefold(): label for label, name in enumerate(theirs)}
-    label_of |= {name: label for label, name in enumerate(theirs)}
-    labels = [label_of.get(name, label_of.get(name.casefold())) for name in ours]
-    ids = truth.class_ids or []
-    no_name_meets = all(label is None for label in labels)
-    if ids and (detections.by_id or (no_name_meets and len(ours) > 1 and set(ours) <= set(ids))):
-        labels = [ids.index(name) if name in ids else None for name in ours]
-        if not detections.by_id:
-            notes.append("The detections' classes are numbers, read as the truth's category ids.")
-        elif None in labels and len(ours) > 1 and len(theirs) > 1:
-            raise InputError(
-                f"The detections' category ids ({_some(ours)}) are not all among the truth's "
-                f"({_some(ids)}). Do they count from another number? Use the truth's ids."
-            )
-
+    labels = _true_labels(detections, truth, notes)
     if all(label is None for label in labels):
         if len(ours) > 1 and len(theirs) > 1:
             raise InputError(
@@ -143,6 +127,28 @@ def _match_classes(
     return [next(new_labels) if label is None else label for label in labels], theirs + extra
 
 
+def _true_labels(detections: DetectionSet, truth: TruthSet, notes: list[str]) -> list[int | None]:
+    """The truth's label for each detected class, found by name or else by category id."""
+    ours, theirs = detections.class_names or [], truth.class_names or []
+    ids = truth.class_ids or []
+    if ids and detections.by_id:
+        theirs = ids
+    elif len(ours) > 1 and set(ours).isdisjoint(theirs) and set(ours) <= set(ids):
+        theirs = ids
+        notes.append("The detections' classes are numbers, read as the truth's category ids.")
+    label_of = {name.casefold(): label for label, name in enumerate(theirs)}
+    label_of |= {name: label for label, name in enumerate(theirs)}
+    labels = [label_of.get(name, label_of.get(name.casefold())) for name in ours]
+
+    are_numbers = min(len(ours), len(theirs)) > 1 and all(map(str.isdecimal, ours + theirs))
+    if are_numbers and None in labels and ("0" in ours) != ("0" in theirs):
+        raise InputError(
+            f"The detections' class numbers ({_some(ours)}) and the truth's ({_some(theirs)}) seem "
+            "to count from another number, which would pair the wrong classes. Use the truth's."
+        )
+    return labels
+
+
 def _check_coordinates(found: Detections, truth: Truth, notes: list[str]) -> None:
     if not len(found) or not len(truth):
         return
@@ -151,7 +157,7 @@ def _check_coordinates(found: Detections, truth: Truth, notes: list[str]) -> Non
         (found_reach, true_reach, "detections'", "truth's"),
         (true_reach, found_reach, "truth's", "detections'"),
     ]:
-        if small <= _LARGEST_FRACTION and large > 4 * _LARGEST_FRACTION:
+        if small <= LARGEST_FRACTION and large > 4 * LARGEST_FRACTION:
             raise InputError(
                 f"The {side} coordinates look normalised (none is above {small:.3g}), while the "
                 f"{other} are pixels. Multiply them by each image's width and height."

@@ -14,6 +14,9 @@ from densekit.detections import Truth, TruthSet
 from densekit.files.folders import natural_order
 
 UNNAMED_CLASS = "object"
+NO_BOX = [np.nan] * 4
+# Boxes in fractions of the image stay below this, even where they cross its edge.
+LARGEST_FRACTION = 2.0
 
 _BOX_COLUMNS = ("boxes", "labels", "image_index", "ignored", "lines")
 
@@ -216,6 +219,10 @@ def corners_from_xywh(boxes: np.ndarray) -> np.ndarray:
         return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).astype(np.float32)
 
 
+def is_inverted(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
+
+
 def number(value: object) -> float:
     """A label's value as a float, or NaN, which `without_broken_boxes` then reports."""
     try:
@@ -230,8 +237,20 @@ def stated_size(width: object, height: object) -> tuple[int, int] | None:
     return (round(x), round(y)) if 1 <= x < np.inf and 1 <= y < np.inf else None
 
 
+def corners_from_corner(xywh: object) -> list[float]:
+    """One box from a list of its left, top, width and height."""
+    if not isinstance(xywh, list) or len(xywh) != 4:
+        return NO_BOX
+    x, y, width, height = map(number, xywh)
+    return [x, y, x + width, y + height]
+
+
+def corners_from_centre(x: float, y: float, width: float, height: float) -> list[float]:
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+
+
 def extent(xs: Sequence[float], ys: Sequence[float]) -> list[float]:
     """The box around a polygon."""
     if not xs or len(xs) != len(ys):
-        return [np.nan] * 4
+        return NO_BOX
     return [np.min(xs), np.min(ys), np.max(xs), np.max(ys)]

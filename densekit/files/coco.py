@@ -19,8 +19,10 @@ from densekit.files.annotations import (
     Annotations,
     ImageRecord,
     Problem,
+    corners_from_corner,
     corners_from_xywh,
     extent,
+    is_inverted,
     number,
     stated_size,
 )
@@ -66,6 +68,10 @@ def read_coco_detections(path: Path) -> DetectionSet:
                 f"{path}, annotation {faulty[0, 0] + 1}: its {_KEYS.get(column, 'bbox')} is not "
                 "made of finite numbers. Correct it."
             )
+    if (inverted := is_inverted(located.boxes)).any():
+        raise InputError(
+            f"{path}, annotation {inverted.argmax() + 1}: its bbox has a negative size. Correct it."
+        )
     columns |= {"labels": located.labels, "image_index": located.image_index}
     return DetectionSet(
         Detections(**{column: torch.from_numpy(values) for column, values in columns.items()}),
@@ -184,9 +190,8 @@ def _boxes(entries: list[Entry]) -> np.ndarray:
 
 def _corners(entry: Entry) -> list[float]:
     bbox, polygons = entry.get("bbox"), entry.get("segmentation")
-    if isinstance(bbox, list) and len(bbox) == 4:
-        x, y, width, height = map(number, bbox)
-        return [x, y, x + width, y + height]
+    if bbox:
+        return corners_from_corner(bbox)
     points = [number(x) for part in polygons for x in part] if isinstance(polygons, list) else []
     return extent(points[::2], points[1::2])
 
@@ -210,7 +215,7 @@ def _entries(
     rows: Detections | Truth,
     image_ids: Sequence[int | str],
     class_ids: Sequence[int | str],
-    extras: dict[str, Sequence[Any]],
+    extras: dict[str, Any],
 ) -> list[Entry]:
     corners = rows.boxes.cpu().double()  # so that x + width gives back the float32 corner
     columns = {

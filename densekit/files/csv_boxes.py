@@ -17,10 +17,19 @@ from densekit.files.annotations import (
     ImageRecord,
     Problem,
     corners_from_xywh,
+    is_inverted,
     stated_size,
 )
 from densekit.files.folders import natural_order
-from densekit.files.tables import Coded, Layout, Table, is_number, read_table, write_table
+from densekit.files.tables import (
+    Coded,
+    Layout,
+    Table,
+    find_table,
+    is_number,
+    read_table,
+    write_table,
+)
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 _XYWH = ("x", "y", "w", "h")
@@ -56,7 +65,7 @@ _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
 _FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
 
 
-def box_layout(cells: list[str]) -> Layout | None:
+def _box_layout(cells: list[str]) -> Layout | None:
     """The columns of a box table, if these cells are its header or a first row without one."""
     words = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
     names = [
@@ -81,6 +90,11 @@ def box_layout(cells: list[str]) -> Layout | None:
     if filled in _HEADERLESS and is_file_name and all(is_number(x or "0") for x in cells[1:5]):
         return Layout([*_HEADERLESS[filled], *[""] * (len(cells) - filled)], has_header=False)
     return None
+
+
+def csv_layout(path: Path) -> Layout | None:
+    """The columns of a file, if it is a table of boxes."""
+    return find_table(path, _box_layout)
 
 
 def read_csv_annotations(path: Path) -> Annotations:
@@ -127,6 +141,9 @@ def read_csv_detections(path: Path) -> DetectionSet:
 
     for column, values in zip(_box_columns(table), boxes.T, strict=True):
         finite(column, values)
+    if (inverted := is_inverted(boxes)).any():
+        line = table.lines[inverted.argmax()]
+        raise InputError(f"{path}, line {line}: this box ends before it begins. Correct it.")
     columns = {"boxes": boxes, "labels": labels, "image_index": names.codes}
     columns["scores"] = finite("score")
     if "soft_iou" in table and not table.is_blank("soft_iou").all():
@@ -184,7 +201,7 @@ def _located(rows: Detections | Truth, image_names: list[str]) -> dict[str, Any]
 
 
 def _read(path: Path) -> Table:
-    table = read_table(path, box_layout)
+    table = read_table(path, _box_layout)
     if table is None:
         raise InputError(
             f"{path} has no header that names the image and the box. "
@@ -207,7 +224,7 @@ def _boxes(table: Table) -> tuple[np.ndarray, np.ndarray]:
         xywh = np.stack([table.numbers(column, np.float64) for column in columns], axis=1)
         return corners_from_xywh(xywh), has_box
     boxes = np.stack([table.numbers(column) for column in columns], axis=1)
-    inverted = (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
+    inverted = is_inverted(boxes)
     # A stray inverted box is one bad box. Widths and heights invert most of them.
     if inverted.sum() > max(1, 0.2 * has_box.sum()) or 0 < inverted.sum() == has_box.sum():
         raise InputError(

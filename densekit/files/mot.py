@@ -9,7 +9,13 @@ import torch
 
 from densekit.detections import Detections, DetectionSet
 from densekit.errors import InputError
-from densekit.files.annotations import Annotations, ImageRecord, Problem, corners_from_xywh
+from densekit.files.annotations import (
+    Annotations,
+    ImageRecord,
+    Problem,
+    corners_from_xywh,
+    is_inverted,
+)
 from densekit.files.folders import find_files
 from densekit.files.tables import Layout, Table, is_number, read_table
 
@@ -55,9 +61,9 @@ def read_mot_detections(path: Path) -> DetectionSet:
     """One sequence's detections, with their scores as they are, in whatever range."""
     table = _read(path)
     boxes, scores = _boxes(table), table.numbers("flag")
-    faulty = ~(np.isfinite(boxes).all(axis=1) & np.isfinite(scores))
+    faulty = ~(np.isfinite(boxes).all(axis=1) & np.isfinite(scores)) | is_inverted(boxes)
     if lines := [*table.ragged_lines, *table.lines[faulty]]:
-        raise InputError(f"{path}, line {min(lines)}: a value is missing or no number. Correct it.")
+        raise InputError(f"{path}, line {min(lines)}: expected a box and a score. Correct it.")
     images, image_index = _images(path, _frames(table))
     detections = Detections(
         boxes=torch.from_numpy(boxes),

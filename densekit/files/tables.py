@@ -9,6 +9,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from densekit.files.text import open_to_write, read_text
 
 _SEPARATORS = ",;\t| "
 _LINES_BEFORE_TABLE = 30
+_HEAD_LENGTH = 1 << 18
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first. Apostrophes
 # that are there already get one more, so that reading can undo the change exactly.
@@ -72,7 +74,7 @@ class Table:
         except pa.ArrowInvalid:
             cells = self._with_decimal_points(column, pc.utf8_trim_whitespace(cells))
         is_number = pc.match_substring_regex(cells, _NUMBER)
-        values = np.full(len(cells), np.nan, dtype=dtype)
+        values: np.ndarray = np.full(len(cells), np.nan, dtype=dtype)
         values[_to_mask(is_number)] = _to_numpy(cells.filter(is_number).cast(arrow_type))
         return values
 
@@ -103,17 +105,25 @@ class Layout(NamedTuple):
     has_header: bool
 
 
+class _Start(NamedTuple):
+    skipped_rows: int
+    separator: str
+    layout: Layout
+    header: str | None
+
+
 def read_table(path: Path, recognise: Callable[[list[str]], Layout | None]) -> Table | None:
     """Read from the first row that `recognise` accepts, whichever separator that takes.
 
     Rows above it, such as a title, are skipped. Returns None if it accepts none of the first few.
     """
-    data = read_text(path).encode()
-    start = find_table(data[: 1 << 20].decode(errors="ignore"), recognise)
+    text = read_text(path)
+    start = _table_start(text, recognise)
     if start is None:
         return None
-    first_row, separator, layout = start
-    skipped = first_row + layout.has_header
+    skipped, separator, layout, header = start
+    if header:  # blank it wherever joining files has repeated it
+        text = re.sub(f"\n\ufeff?{re.escape(header)}(?![^\r\n])", "\n", text)
     ragged: dict[int, str] = {}
 
     def skip_ragged(row: Any) -> str:
@@ -123,7 +133,7 @@ def read_table(path: Path, recognise: Callable[[list[str]], Layout | None]) -> T
     positions = [str(position) for position in range(len(layout.names))]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data + b"\n"),
+            pa.BufferReader(f"{text}\n".encode()),
             # Arrow knows a ragged row's number only when it reads on one thread.
             pyarrow.csv.ReadOptions(column_names=positions, skip_rows=skipped, use_threads=False),
             pyarrow.csv.ParseOptions(
@@ -150,15 +160,26 @@ def read_table(path: Path, recognise: Callable[[list[str]], Layout | None]) -> T
     return Table(path, cells, lines[~is_blank], ragged_lines)
 
 
-def find_table(
-    head: str, recognise: Callable[[list[str]], Layout | None]
-) -> tuple[int, str, Layout] | None:
-    """The first row of a text that `recognise` accepts: its number from 0, separator and layout."""
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:_LINES_BEFORE_TABLE]):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
-            if layout := recognise([cell.strip() for cell in cells]):
-                return number, separator, layout
+def find_table(path: Path, recognise: Callable[[list[str]], Layout | None]) -> Layout | None:
+    """The layout that `read_table` would use."""
+    start = _table_start(read_text(path), recognise)
+    return start.layout if start else None
+
+
+def _table_start(text: str, recognise: Callable[[list[str]], Layout | None]) -> _Start | None:
+    lines = re.split(r"\r\n|\r|\n", text[:_HEAD_LENGTH])[:_LINES_BEFORE_TABLE]
+    for separator in _SEPARATORS:
+        rows = [next(csv.reader([x[: csv.field_size_limit()]], delimiter=separator)) for x in lines]
+        layouts = {n: recognise([cell.strip() for cell in row]) for n, row in enumerate(rows)}
+        if found := {n: layout for n, layout in layouts.items() if layout}:
+            first, layout = next(iter(found.items()))
+            if layout.has_header:
+                return _Start(first + 1, separator, layout, lines[first])
+            # Without a header, a damaged first row must neither set the width nor pass for a title.
+            width = statistics.mode(len(layout.names) for layout in found.values())
+            layout = next(layout for layout in found.values() if len(layout.names) == width)
+            first = next(n for n, row in enumerate(rows) if sum(map(is_number, row)) > 1)
+            return _Start(first, separator, layout, None)
     return None
 
 

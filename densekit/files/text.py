@@ -1,5 +1,6 @@
 """Files as text and JSON, with failures that name the file."""
 
+import codecs
 import gzip
 import json
 import zlib
@@ -20,8 +21,9 @@ def content_suffix(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     """The text of a file, gzipped or not, in UTF-8, UTF-16 with its mark, or Windows-1252."""
-    decoded = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or ""
+    if not (data := _read_bytes(path)).removeprefix(codecs.BOM_UTF8):
+        return ""  # the decoder would take an empty result for a failure, and log it
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_json(path: Path) -> Any:

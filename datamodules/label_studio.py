@@ -1,0 +1,71 @@
+"""Label Studio's own CSV: a row for each image, with its regions as JSON in one cell."""
+
+import cmath
+import json
+import math
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from densekit.datamodules.folder import DataFolder
+from densekit.datamodules.own_labels import OwnLabelsDataModule
+from densekit.errors import InputError
+from densekit.files.annotations import UNNAMED_CLASS, Annotations, Box, ImageRecord, extent
+from densekit.files.tables import Layout, find_table, read_table
+
+
+class LabelStudioDataModule(OwnLabelsDataModule):
+    """The export holds no images: put them anywhere under the root."""
+
+    format_name = "label-studio-csv"
+
+    @classmethod
+    def recognises(cls, folder: DataFolder) -> bool:
+        return bool(_exports(folder))
+
+    def read(self, folder: DataFolder) -> dict[str, Annotations]:
+        return folder.read_splits(_exports(folder), _read_export)
+
+
+def _exports(folder: DataFolder) -> list[Path]:
+    return [file for file in folder.files(r".*\.csv") if find_table(file, _layout)]
+
+
+def _layout(cells: list[str]) -> Layout | None:
+    names = [cell.lower() for cell in cells]
+    return Layout(names, has_header=True) if {"annotation_id", "image"} <= set(names) else None
+
+
+def _read_export(path: Path) -> Annotations:
+    table = read_table(path, _layout)
+    if table is None or table.ragged_lines:
+        raise InputError(f"{path} has rows that don't fit its header. Export it again.")
+    rows = zip(*(column.to_pylist() for column in table.cells.values()), strict=True)
+    images = []
+    for line, address, row in zip(table.lines, table.cells["image"].to_pylist(), rows, strict=True):
+        try:
+            # The project's own configuration names the columns that hold regions.
+            regions = [x for cell in row if "original_width" in cell for x in json.loads(cell)]
+            size = next(((x["original_width"], x["original_height"]) for x in regions), None)
+            boxes = [_box(region, line) for region in regions]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{path}, line {line}: expected rectangles or polygons. Export it as COCO instead."
+            ) from None
+        images.append((ImageRecord(unquote(address).rpartition("/")[2], path, size), boxes))
+    return Annotations.collect(images)
+
+
+def _box(region: dict[str, Any], line: int) -> Box:
+    """Coordinates are percentages, and a rectangle turns clockwise about its top left corner."""
+    x_scale, y_scale = region["original_width"] / 100, region["original_height"] / 100
+    if "points" in region:
+        points = [complex(x * x_scale, y * y_scale) for x, y in region["points"]]
+    else:
+        origin = complex(region["x"] * x_scale, region["y"] * y_scale)
+        across, down = region["width"] * x_scale, region["height"] * y_scale * 1j
+        turn = cmath.rect(1, math.radians(region.get("rotation", 0)))
+        points = [origin + turn * offset for offset in (0, across, down, across + down)]
+    names = next((value for key, value in region.items() if key.endswith("labels")), None)
+    corners = extent([point.real for point in points], [point.imag for point in points])
+    return Box(corners, names[0] if names else UNNAMED_CLASS, line)

@@ -1,0 +1,250 @@
+"""Users' folders as they really are."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from densekit.datamodules.check import check
+from densekit.errors import InputError
+from densekit.images import read_image
+from tests.datamodules import formats
+
+
+def edit_coco(root, split, change):
+    path = root / split / "_annotations.coco.json"
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def problems(datamodule):
+    return [(x.kind, x.file.name, x.line) for x in check(datamodule).problems]
+
+
+def test_one_bad_box_costs_only_that_box(root, load):
+    formats.write_csv(root)
+    name = "étagère tr 0.jpg"
+    bad = ["5,5,5,20", "5,5,n/a,20", "200,5,220,20", "5,5", "1,1,9,9", "1,1,9,9", "90,5,120,20"]
+    with (root / "train/_annotations.csv").open("a", encoding="utf-8") as file:
+        file.writelines(f"{name},96,64,bottle,{box}\n" for box in bad)
+    datamodule = load()
+    assert len(datamodule.splits["train"].truth) == 20 + 2
+    assert {(kind, line) for kind, _, line in problems(datamodule) if line} == {
+        ("box without area", 22),
+        ("unreadable box", 23),
+        ("box outside the image", 24),
+        ("unreadable box", 25),
+        ("duplicate box", 27),
+        ("box partly outside", 28),
+    }
+
+
+def test_bad_yolo_rows_are_reported_by_line(root, load):
+    formats.write_yolo(root)
+    rows = ["0 0.5 0.5 0.2 0.2", "7 0.5 0.5 0.2 0.2", "0 0.5 0.5", "1 0,25 0,25 0,5 0,5"]
+    formats.write(root / "train/labels/empty tr.txt", rows)
+    datamodule = load()
+    assert problems(datamodule) == [
+        ("unknown class", "empty tr.txt", 2),
+        ("unreadable box", "empty tr.txt", 3),
+    ]
+    assert datamodule.splits["train"].truth_of(0).boxes[1].tolist() == [0, 0, 48, 32]
+
+
+def test_yolo_labels_in_pixels_are_refused(root, load):
+    formats.write_yolo(root)
+    formats.write(root / "train/labels/empty tr.txt", ["0 40 30 20 20"])
+    with pytest.raises(InputError, match=r"empty tr\.txt, line 1: these look like pixels"):
+        _ = load().splits
+
+
+def test_yolo_without_class_names_numbers_its_classes(root, load):
+    formats.write_yolo(root)
+    (root / "data.yaml").unlink()
+    assert load().class_names == ["0", "1"]
+    assert {name: len(split) for name, split in load().splits.items()} == formats.SIZES
+
+
+def test_data_yaml_decides_the_splits_and_runs_nothing(root, load):
+    for folder in "monday", "tuesday":
+        for shot in formats.photos(folder + "{}", 4):
+            shot.save(root / "images" / folder)
+            formats.write(root / "labels" / folder / f"{shot.stem}.txt", formats.yolo_lines(shot))
+    settings = ["path: /home/x", "train: C:\\x\\images\\tuesday", "val: images/monday"]
+    formats.write(root / "shop.yaml", [*settings, "names: {0: a, 1: b}", "download: exit(1)"])
+    assert load().splits["val"].image_names == [f"monday/monday{n}.jpg" for n in range(4)]
+
+    formats.write(root / "shop.yaml", ["train: images", "val: images", "names: [a, b]"])
+    assert [len(split) for split in load().splits.values()] == [4, 2, 2]
+
+
+@pytest.mark.parametrize("layout", ["roboflow-coco", "roboflow-yolo", "cvat-voc", "sku110k"])
+@pytest.mark.parametrize("damage", ["missing", "garbled"])
+def test_a_lost_image_is_skipped_in_training_but_stops_scoring(layout, damage, root, load, caplog):
+    splits = formats.LAYOUTS[layout][1](root)
+
+    def lose(shot):
+        path = next(root.rglob(f"{shot.stem}.jpg"))
+        path.unlink() if damage == "missing" else path.write_bytes(b"<html>")
+
+    lose(splits["train"][0])
+    assert len(load().splits["train"]) == 5
+    assert splits["train"][0].stem in caplog.text
+    lose(splits["val"][0])
+    with pytest.raises(InputError, match=f"A val image .*{splits['val'][0].stem}"):
+        _ = load().splits
+    assert [kind for kind, *_ in problems(load())].count(
+        "missing image" if damage == "missing" else "unreadable image"
+    ) == 2
+
+
+def test_damage_behind_a_sound_header(root, load, caplog):
+    splits = formats.write_carpk(root)
+
+    def truncate(name):
+        path = next(root.rglob(name))
+        path.write_bytes(path.read_bytes()[:2000])
+
+    lost = load().splits["train"].image_names[0]
+    truncate(lost)
+    datamodule = load(batch_size=6)
+    assert 0 not in next(iter(datamodule.train_dataloader())).image_ids
+    assert lost in caplog.text
+    assert sum(len(batch.images) for batch in datamodule.eval_dataloader("train")) == 5
+    truncate(splits["test"][1].stem + ".png")
+    with pytest.raises(InputError, match=f"A test image .*{splits['test'][1].stem}"):
+        load().train_dataloader()
+
+
+def test_splits_with_the_same_file_names_keep_their_own_images(root, load):
+    for split in "train", "val":
+        chosen = [x._replace(stem=str(n)) for n, x in enumerate(formats.photos(split + "{}", 3))]
+        for shot in chosen:
+            shot.save(root / f"{split}2017")
+        document = json.dumps(formats.coco_document(chosen))
+        formats.write(root / f"annotations/instances_{split}2017.json", [document])
+    assert {path.parent.name for path in load().splits["val"].paths} == {"val2017"}
+    (root / "val2017/1.jpg").unlink()
+    with pytest.raises(InputError, match=r"1\.jpg is not in"):
+        _ = load().splits
+
+
+def test_batches_with_the_same_file_names_get_distinct_names(root, load):
+    for batch in "monday", "tuesday":
+        shot = formats.photo(batch)._replace(stem="1")
+        shot.save(root / batch)
+        formats.write(root / batch / "1.xml", formats.voc_lines(shot))
+    assert load(holdout=0).splits["train"].image_names == ["monday/1.jpg", "tuesday/1.jpg"]
+
+
+def test_links_and_upper_case_suffixes(root, load, tmp_path):
+    formats.write_coco(tmp_path / "store")
+    root.mkdir()
+    (root / "valid").symlink_to(tmp_path / "store/valid")
+    (root / "loop").symlink_to(root)
+    (root / "train").mkdir()
+    for path in (tmp_path / "store/train").iterdir():
+        (root / "train" / path.name.replace(".jpg", ".JPG")).symlink_to(path)
+    assert [len(part.images) for part in load().labelled.values()] == [6, 2]
+    assert problems(load()) == []
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_boxes_drawn_on_the_stored_pixels_follow_the_exif_rotation(orientation, root, load):
+    shot = formats.write_coco(root)["test"][0]
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(shot.pixels).save(root / "test" / f"{shot.stem}.jpg", exif=exif, quality=95)
+    test = load().splits["test"]
+    pixels, size = read_image(test.paths[0])
+    assert size == (formats.HEIGHT, formats.WIDTH)
+    for x1, y1, x2, y2 in test.truth_of(0).boxes.int().tolist():
+        assert pixels[y1:y2, x1:x2, 0].min() > 150
+
+
+def test_an_image_resized_after_labelling_needs_a_decision(root, load):
+    shot = formats.write_coco(root)["test"][0]
+    Image.fromarray(shot.pixels).resize((48, 32)).save(root / "test" / f"{shot.stem}.jpg")
+    with pytest.raises(InputError, match=r"is 48×32, but its labels say 96×64.*wrong_size"):
+        _ = load().splits
+    rescaled = load(wrong_size="rescale").splits["test"].truth_of(0).boxes
+    np.testing.assert_allclose(rescaled, np.divide(shot.boxes, 2))
+
+
+def test_labels_that_are_all_crowds(root, load):
+    formats.write_coco(root)
+    edit_coco(root, "train", lambda x: [box.update(iscrowd=1) for box in x["annotations"][1:]])
+    assert problems(load()) == [("nearly all ignored", "_annotations.coco.json", None)]
+    with pytest.raises(InputError, match=r"19 of 20 boxes are marked to ignore.*count_ignored"):
+        _ = load().splits
+    assert not load(count_ignored=True).splits["train"].truth.ignored.any()
+
+
+def test_voc_difficult_parts_polygons_and_renamed_files(root, load):
+    formats.write_voc(root)
+    corners = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
+    points = "<x1>5</x1><y1>9</y1><x2>20</x2><y2>6</y2><x3>9</x3><y3>30</y3>"
+    lines = [
+        "<annotation><filename>étagère tr 1.jpg</filename>",
+        f"<object><part><name>cap</name>{corners.replace('30', '9')}</part>",
+        f"<name>bottle</name><difficult>1</difficult>{corners}</object>",
+        f"<object><name>bottle</name><polygon>{points}</polygon></object></annotation>",
+    ]
+    formats.write(root / "train/empty tr.xml", lines)
+    train = load().splits["train"]
+    truth = train.truth_of(train.image_names.index("empty tr.jpg"))
+    assert truth.boxes.tolist() == [[1, 2, 30, 40], [5, 6, 20, 30]]
+    assert truth.ignored.tolist() == [True, False]
+
+
+def test_a_folder_that_is_mostly_unlabelled_does_not_become_background(root, load):
+    formats.write_voc(root)
+    for shot in formats.photos("to do {}", 10):
+        shot.save(root / "train")
+    assert len(load().splits["train"]) == 6
+    assert len(load(unlabelled="empty").splits["train"]) == 16
+
+
+def test_a_training_copy_of_a_test_image_is_reported_and_not_trained_on(root, load):
+    splits = formats.write_voc(root)
+    for suffix in ".jpg", ".xml":
+        shutil.copy(root / "test" / (splits["test"][0].stem + suffix), root / f"train/copy{suffix}")
+    assert problems(load()) == [("in two splits", "copy.xml", None)]
+    assert "copy.jpg" not in load().splits["train"].image_names
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda document: document.update(annotations=[]), "no boxes to learn from"),
+        (lambda document: document["images"][0].pop("file_name"), "has no 'file_name'"),
+        (
+            lambda x: [box.update(bbox=[0.1, 0.1, 0.2, 0.2]) for box in x["annotations"]],
+            "normalised",
+        ),
+    ],
+)
+def test_unusable_coco_files_name_the_cause(change, message, root, load):
+    formats.write_coco(root)
+    edit_coco(root, "train", change)
+    with pytest.raises(InputError, match=message):
+        _ = load().splits
+
+
+@pytest.mark.parametrize("length", [0, 20, 500])
+def test_a_cut_off_coco_file_is_never_passed_over(length, root, load):
+    formats.write_coco(root)
+    path = root / "valid/_annotations.coco.json"
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(InputError, match=r"valid/_annotations\.coco\.json, line 1.*not valid JSON"):
+        _ = load().splits
+
+
+def test_two_label_files_for_one_image_are_refused(root, load):
+    formats.write_coco(root)
+    shutil.copy(root / "train/_annotations.coco.json", root / "train/backup.json")
+    with pytest.raises(InputError, match="labelled twice"):
+        _ = load().splits
