@@ -76,7 +76,7 @@ def is_truncated_jpeg(path: str | Path) -> bool:
 
 def as_rgb(image: Image.Image) -> np.ndarray:
     """A Pillow image of any mode as upright (H, W, 3) uint8 RGB. Transparency is dropped."""
-    if turn := _TO_UPRIGHT.get(_orientation(image)):
+    if (turn := _TO_UPRIGHT.get(_orientation(image))) is not None:
         image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         return cv2.cvtColor(_to_eight_bits(np.asarray(image)), cv2.COLOR_GRAY2RGB)
