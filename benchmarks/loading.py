@@ -39,8 +39,8 @@ def annotations(folder: Path) -> None:
 
 
 def memory(folder: Path) -> None:
-    """What each worker holds of its own, with all of SKU-110K's boxes and with a few. Linux only."""
-    for name, train_images in ("1.7 million boxes", 11_741), ("29,000 boxes", 198):
+    """Each worker's private memory, with all of SKU-110K's boxes and with a few. Linux only."""
+    for name, train_images in ("1.7 million boxes", 11_741), ("150,000 boxes", 1024):
         root = folder / name
         write_sku110k(root, {"train": train_images, "val": 1, "test": 1}, (64, 64))
         for workers in 1, 2, 4:
@@ -57,12 +57,19 @@ def memory(folder: Path) -> None:
 
 
 def decoding(folder: Path) -> None:
-    """The training loader beside a full-size decode and resize, on one thread and with no cache."""
+    """The training loader beside a full-size decode and resize, on one thread."""
     count = 16
     write_sku110k(folder, {"train": count, "val": 1, "test": 1}, PHOTO_SIZE)
-    options = {"short_side": 800, "long_side": 1333, "num_workers": 0, "cache_megabytes": 0}
-    whole = Sku110kDataModule(root=str(folder), batch_size=2, **options)
-    crops = Sku110kDataModule(root=str(folder), batch_size=2, crop_size=512, **options)
+    datamodule = partial(
+        Sku110kDataModule,
+        root=str(folder),
+        short_side=800,
+        long_side=1333,
+        batch_size=2,
+        num_workers=0,
+    )
+    whole, crops = datamodule(cache_megabytes=0), datamodule(cache_megabytes=0, crop_size=512)
+    drain(cached_loader := datamodule().train_dataloader())
     paths, size = whole.splits["train"].paths, whole.sizing.resized(*PHOTO_SIZE)
     whole_loader, crop_loader = whole.train_dataloader(), crops.train_dataloader()
     rows: dict[str, Callable[[], object]] = {
@@ -75,6 +82,7 @@ def decoding(folder: Path) -> None:
         ),
         "training loader, whole images": lambda: drain(whole_loader),
         "training loader, 512 px crops": lambda: drain(crop_loader),
+        "training loader, whole images from its cache": lambda: drain(cached_loader),
     }
     print(f"JPEGs of {PHOTO_SIZE} and {paths[0].stat().st_size / 1e6:.1f} MB, resized to {size}")
     for name, taken in zip(rows, seconds(*rows.values()), strict=True):

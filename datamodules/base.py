@@ -20,7 +20,12 @@ from densekit.datamodules.folder import SPLITS, DataFolder
 from densekit.datamodules.holdout import hold_out
 from densekit.datamodules.split import Split
 from densekit.errors import InputError
-from densekit.files.annotations import Annotations, shared_class_names, summarise
+from densekit.files.annotations import (
+    Annotations,
+    look_alike_classes,
+    shared_class_names,
+    summarise,
+)
 from densekit.sizing import Sizing
 
 log = logging.getLogger(__name__)
@@ -121,7 +126,11 @@ class DenseDataModule(LightningDataModule):
                 f"`densekit data check {self.root}` tells what it holds."
             )
         class_names = shared_class_names(parts.values())
-        return {name: part.with_classes(class_names) for name, part in parts.items()}
+        problems = look_alike_classes(class_names, folder.root)
+        return {
+            name: part.with_classes(class_names).with_problems(problems)
+            for name, part in parts.items()
+        }
 
     def given_splits(self) -> dict[str, Annotations]:
         """The data set's own splits, with the test split from `test_root` if there is one."""

@@ -50,11 +50,12 @@ class CrowdHumanDataModule(DenseDataModule):
                 yield image, [self._box(entry, line) for entry in record["gtboxes"]]
             except (ValueError, KeyError, TypeError, AttributeError):
                 raise InputError(
-                    f"{path}, line {line}: expected one JSON object with ID and gtboxes. "
-                    "Correct the line, or download the file again."
+                    f"{path}, line {line}: expected one JSON object with ID and gtboxes, each "
+                    "tagged person or mask. Correct the line, or download the file again."
                 ) from None
 
     def _box(self, entry: dict[str, Any], line: int) -> Box:
         flags = [entry.get("extra"), entry.get("head_attr") if self.box == "hbox" else None]
-        ignored = entry["tag"].lower() != PERSON or any(x and x.get("ignore") == 1 for x in flags)
+        is_mask = {"person": False, "mask": True}[entry["tag"].strip().lower()]
+        ignored = is_mask or any(flag and flag.get("ignore") in (1, "1") for flag in flags)
         return Box(corners_from_corner(entry.get(self.box)), PERSON, line, ignored)

@@ -82,8 +82,14 @@ class DataFolder:
         self, label_files: Iterable[Path], read: Callable[[Path], Annotations]
     ) -> dict[str, Annotations]:
         """Read label files that each describe many images, and join them by split."""
+
+        def read_some(file: Path) -> Annotations:
+            if not (annotations := read(file)).images:
+                raise InputError(f"{file} lists no image. Export it again, or remove it.")
+            return annotations
+
         files = self.by_split(label_files)
-        return {split: Annotations.join(list(map(read, files[split]))) for split in files}
+        return {split: Annotations.join(list(map(read_some, files[split]))) for split in files}
 
     def image_size(self, path: Path) -> tuple[int, int]:
         if path not in self._sizes:

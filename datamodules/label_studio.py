@@ -10,7 +10,14 @@ from urllib.parse import unquote
 from densekit.datamodules.folder import DataFolder
 from densekit.datamodules.own_labels import OwnLabelsDataModule
 from densekit.errors import InputError
-from densekit.files.annotations import UNNAMED_CLASS, Annotations, Box, ImageRecord, extent
+from densekit.files.annotations import (
+    UNNAMED_CLASS,
+    Annotations,
+    Box,
+    ImageRecord,
+    class_name,
+    extent,
+)
 from densekit.files.tables import Layout, find_table, read_table
 
 
@@ -68,4 +75,4 @@ def _box(region: dict[str, Any], line: int) -> Box:
         points = [origin + turn * offset for offset in (0, across, down, across + down)]
     names = next((value for key, value in region.items() if key.endswith("labels")), None)
     corners = extent([point.real for point in points], [point.imag for point in points])
-    return Box(corners, names[0] if names else UNNAMED_CLASS, line)
+    return Box(corners, class_name(names[0]) if names else UNNAMED_CLASS, line)

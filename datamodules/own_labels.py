@@ -55,7 +55,10 @@ class OwnLabelsDataModule(DenseDataModule):
         # With every image on both sides, the aim is to overfit.
         if len(leaks) < len(train.images):
             kept = [index not in leaks for index in range(len(train.images))]
-            parts["train"] = train.of_images(kept).with_problems(leaks.values())
+            notices = [
+                replace(x, message=f"{x.message}; not training on it") for x in leaks.values()
+            ]
+            parts["train"] = train.of_images(kept).with_problems(notices)
         return parts
 
     def with_unmentioned(

@@ -12,6 +12,7 @@ from densekit.files.annotations import (
     Annotations,
     Box,
     ImageRecord,
+    class_name,
     extent,
     number,
     stated_size,
@@ -73,5 +74,5 @@ def _box(element: Element) -> Box:
         points = [(x.tag, number(x.text)) for x in element.iterfind("polygon//*") if len(x) == 0]
         corners = extent(*([v for tag, v in points if tag.startswith(axis)] for axis in "xy"))
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
-    name = (element.findtext("name") or "").strip() or UNNAMED_CLASS
+    name = class_name(element.findtext("name") or "") or UNNAMED_CLASS
     return Box(corners, name, line_of(element), difficult)

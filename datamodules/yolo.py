@@ -21,6 +21,7 @@ from densekit.files.annotations import (
     Box,
     ImageRecord,
     Problem,
+    class_name,
     corners_from_centre,
     extent,
 )
@@ -47,13 +48,15 @@ class YoloDataModule(OwnLabelsDataModule):
     def read(self, folder: DataFolder) -> dict[str, Annotations]:
         settings_file, settings = _settings(folder)
         names, labels = _class_names(settings, folder), _label_files(folder)
-        splits = _listed_splits(settings_file, settings, folder) or folder.by_split(folder.images)
+        splits = _listed_splits(settings_file, settings, folder) or _found_splits(labels, folder)
         seen = set(map(_pairing_key, folder.images))
         orphans = [file for key, file in labels.items() if key not in seen]
         parts = {}
-        for split, files in splits.items():
+        for split in SPLITS:
+            files = splits.get(split, [])
             paired = {file: labels.get(_pairing_key(file)) for file in files}
             label_folders = {label.parent for label in paired.values() if label}
+            label_folders |= {x.parent for x in orphans if _labels_folder_of(x, folder) == split}
             images = [
                 ImageRecord(_image_name(file, folder), label, path=file)
                 for file, label in paired.items()
@@ -84,6 +87,18 @@ def _label_files(folder: DataFolder) -> dict[tuple[str, ...], Path]:
     return {_pairing_key(file): file for file in folder.files(r".*\.txt") if file not in others}
 
 
+def _labels_folder_of(file: Path, folder: DataFolder) -> str | None:
+    """The split of a file in a folder such as `labels/val` or `val/labels`."""
+    place = folder.name_of(file).lower().rpartition("/")[0]
+    return split_word(place) if "labels" in place.split("/") else None
+
+
+def _found_splits(labels: dict[tuple[str, ...], Path], folder: DataFolder) -> dict[str, list[Path]]:
+    """The images by split, from only those folders in which some are labelled."""
+    in_use = {file.parent for file in folder.images if _pairing_key(file) in labels}
+    return folder.by_split(file for file in folder.images if file.parent in in_use)
+
+
 def _image_name(file: Path, folder: DataFolder) -> str:
     """The path below the folders that only say `images` or name the split."""
     *folders, name = folder.name_of(file).split("/")
@@ -111,7 +126,7 @@ def _class_names(settings: dict[str, Any], folder: DataFolder) -> dict[str, str]
     if names is None and (lists := folder.files(_CLASS_LISTS)):
         names = [name for _, name in numbered_lines(lists[0])]
     numbered = names.items() if isinstance(names, dict) else enumerate(names or [])
-    return {str(position): str(name) for position, name in numbered}
+    return {str(position): class_name(name) for position, name in numbered}
 
 
 def _listed_splits(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -202,6 +204,18 @@ def shared_class_names(parts: Iterable[Annotations]) -> list[str]:
     return list(dict.fromkeys(name for part in parts for name in part.class_names))
 
 
+def look_alike_classes(class_names: Sequence[str], source: Path) -> list[Problem]:
+    """Names that differ only in case or punctuation. They may be meant so, and stay apart."""
+    first_like: dict[str, str] = {}
+    problems = []
+    for name in class_names:
+        letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+        if (first := first_like.setdefault(letters or name, name)) != name:
+            message = f"{first!r} and {name!r} are two classes; spell them alike if they are one"
+            problems.append(Problem("similar class names", source, None, message))
+    return problems
+
+
 def summarise(problems: Iterable[Problem]) -> list[str]:
     """One line for each kind of problem: its first case, and how many more there are."""
     by_kind: dict[str, list[Problem]] = {}
@@ -221,6 +235,11 @@ def corners_from_xywh(boxes: np.ndarray) -> np.ndarray:
 
 def is_inverted(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
+
+
+def class_name(value: object) -> str:
+    """One spelling for names that look the same: macOS writes é as two characters."""
+    return unicodedata.normalize("NFC", str(value)).strip()
 
 
 def number(value: object) -> float:

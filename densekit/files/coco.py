@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 import torch
 
 from densekit.detections import Detections, DetectionSet, Truth, TruthSet
@@ -19,6 +20,7 @@ from densekit.files.annotations import (
     Annotations,
     ImageRecord,
     Problem,
+    class_name,
     corners_from_corner,
     corners_from_xywh,
     extent,
@@ -36,6 +38,19 @@ Entry = dict[str, Any]
 _KEYS = {"scores": "score", "soft_iou": "soft_iou", "counted": "counted", "embeddings": "embedding"}
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """JSON holds no cycles, and searching millions of new entries for some doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def read_coco_annotations(path: Path) -> Annotations:
     """Labelled boxes. `iscrowd` marks a region to ignore, and a polygon stands in for a box."""
     document = read_json(path)
@@ -48,6 +63,7 @@ def read_coco_annotations(path: Path) -> Annotations:
         return _annotations(path, document)
 
 
+@_without_garbage_collection()
 def read_coco_detections(path: Path) -> DetectionSet:
     document = read_json(path)
     by_id = isinstance(document, list)
@@ -81,6 +97,7 @@ def read_coco_detections(path: Path) -> DetectionSet:
     )
 
 
+@_without_garbage_collection()
 def write_coco_detections(path: Path, found: DetectionSet) -> None:
     """A results list if that is what was read, and otherwise a whole document."""
     present = found.detections.columns()
@@ -94,6 +111,7 @@ def write_coco_detections(path: Path, found: DetectionSet) -> None:
         _write(path, _document(found.detections, found, extras))
 
 
+@_without_garbage_collection()
 def write_coco_truth(path: Path, labelled: TruthSet) -> None:
     truth = labelled.truth
     extras = {
@@ -172,7 +190,7 @@ def _class_names(categories: list[Entry], used_ids: set[str]) -> dict[str, str]:
         return {id_: id_ if len(ids) > 1 else UNNAMED_CLASS for id_ in ids}
     children = Counter(category.get("supercategory") for category in categories)
     return {
-        str(category["id"]): str(category["name"])
+        str(category["id"]): class_name(category["name"])
         for category in sorted(categories, key=lambda category: natural_order(str(category["id"])))
         if str(category["id"]) in used_ids
         or category.get("supercategory") != "none"
@@ -251,4 +269,4 @@ def _document(
 
 def _write(path: Path, content: Entry | list[Entry]) -> None:
     with atomic_path(path) as temporary, open_to_write(temporary) as file:
-        file.write(json.dumps(content, separators=(",", ":")).encode())
+        file.write(orjson.dumps(content))

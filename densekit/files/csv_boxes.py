@@ -16,6 +16,7 @@ from densekit.files.annotations import (
     Annotations,
     ImageRecord,
     Problem,
+    class_name,
     corners_from_xywh,
     is_inverted,
     stated_size,
@@ -131,6 +132,7 @@ def read_csv_detections(path: Path) -> DetectionSet:
         raise InputError(f"{path} has no score column. Detections need one, named in a header row.")
     names = table.text("image_name")
     boxes, has_box = _boxes(table)
+    has_box |= ~table.is_blank("score")
     labels, class_names = _classes(table, has_box)
 
     def finite(column: str, values: np.ndarray | None = None) -> np.ndarray:
@@ -243,7 +245,7 @@ def _classes(table: Table, has_box: np.ndarray) -> tuple[np.ndarray, list[str] |
             int(unnamed.argmax()), "class", "though other rows name one. Fill it in."
         )
     codes, values = table.text("class")
-    names = [value.strip() for value in values]
+    names = list(map(class_name, values))
     used = np.flatnonzero(np.bincount(codes[has_box]))
     class_names = sorted({names[code] for code in used}, key=natural_order)
     label_of = {name: label for label, name in enumerate(class_names)}

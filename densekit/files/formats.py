@@ -7,6 +7,7 @@ from typing import TypeVar
 from densekit.detections import DetectionSet, TruthSet
 from densekit.errors import InputError
 from densekit.files import coco, csv_boxes, mot
+from densekit.files.annotations import look_alike_classes
 from densekit.files.text import content_suffix
 
 _Handler = TypeVar("_Handler")
@@ -31,7 +32,8 @@ def read_truth(path: str | Path) -> TruthSet:
         ".json": coco.read_coco_annotations,
         ".txt": mot.read_mot_annotations,
     }
-    return _by_suffix(Path(path), readers)(Path(path)).without_broken_boxes().truth_set()
+    labels = _by_suffix(Path(path), readers)(Path(path)).without_broken_boxes()
+    return labels.with_problems(look_alike_classes(labels.class_names, Path(path))).truth_set()
 
 
 def write_detections(path: str | Path, detections: DetectionSet) -> None:

@@ -21,7 +21,7 @@ from densekit.files.tables import Layout, Table, is_number, read_table
 
 PERSON = "person"
 
-_COLUMNS = ("frame", "id", "left", "top", "width", "height", "flag")
+_COLUMNS = ("frame", "id", "left", "top", "width", "height", "flag", "class", "visibility", "z")
 _PEDESTRIAN = 1
 _DISTRACTORS = (2, 7, 8, 12)  # on a vehicle, static, a distractor proper, a reflection
 _MOT20_DISTRACTORS = (*_DISTRACTORS, 6)  # and non-motorised vehicles
@@ -38,11 +38,13 @@ def read_mot_annotations(path: Path, min_visibility: float = 0.0) -> Annotations
     frames = _frames(table)
     ignored = table.numbers("flag") == 0
     wanted = np.ones_like(ignored)
-    if "class" in table and ((classes := table.numbers("class")) > 0).any():
+    if (classes := _classes(table)) is not None:
         is_mot20 = _sequence(path).name.upper().startswith("MOT20")
         distractor = np.isin(classes, _MOT20_DISTRACTORS if is_mot20 else _DISTRACTORS)
         wanted = distractor | (classes == _PEDESTRIAN)
-        ignored |= distractor | (table.numbers("visibility").clip(min=0) < min_visibility)
+        ignored |= distractor
+        if "visibility" in table:
+            ignored |= table.numbers("visibility").clip(min=0) < min_visibility
     images, image_index = _images(path, frames)
     ragged = "this row has another number of values than the first, and is left out"
     return Annotations(
@@ -75,12 +77,20 @@ def read_mot_detections(path: Path) -> DetectionSet:
 
 
 def _layout(cells: list[str]) -> Layout | None:
-    filled = [cell for cell in cells if cell]
-    if not 7 <= len(filled) <= 10 or not all(map(is_number, cells[: len(filled)])):
+    if len(cells) < 7 or not all(map(is_number, cells[:7])) or any(cells[len(_COLUMNS) :]):
         return None
-    # With ten values, the last three are world coordinates.
-    names = [*_COLUMNS, "class", "visibility"] if len(filled) == 9 else [*_COLUMNS]
-    return Layout(names + [""] * (len(cells) - len(names)), has_header=False)
+    return Layout([*_COLUMNS, *[""] * len(cells)][: len(cells)], has_header=False)
+
+
+def _classes(table: Table) -> np.ndarray | None:
+    """From MOT16 on, a row ends in class and visibility. Before, it ended in world x, y and z."""
+    if "class" not in table or ("z" in table and not table.is_blank("z").all()):
+        return None
+    classes = table.numbers("class")
+    known = np.isin(classes, range(1, 14))
+    if known.any() and not known.all():
+        raise table.refuse(int(known.argmin()), "class", "not one of MOTChallenge's, 1 to 13.")
+    return classes if known.any() else None
 
 
 def _read(path: Path) -> Table:

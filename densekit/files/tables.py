@@ -170,16 +170,16 @@ def _table_start(text: str, recognise: Callable[[list[str]], Layout | None]) -> 
     lines = re.split(r"\r\n|\r|\n", text[:_HEAD_LENGTH])[:_LINES_BEFORE_TABLE]
     for separator in _SEPARATORS:
         rows = [next(csv.reader([x[: csv.field_size_limit()]], delimiter=separator)) for x in lines]
-        layouts = {n: recognise([cell.strip() for cell in row]) for n, row in enumerate(rows)}
+        rows = [[cell.strip() for cell in row] for row in rows]
+        layouts = {n: recognise(row) for n, row in enumerate(rows)}
         if found := {n: layout for n, layout in layouts.items() if layout}:
             first, layout = next(iter(found.items()))
             if layout.has_header:
                 return _Start(first + 1, separator, layout, lines[first])
             # Without a header, a damaged first row must neither set the width nor pass for a title.
-            width = statistics.mode(len(layout.names) for layout in found.values())
-            layout = next(layout for layout in found.values() if len(layout.names) == width)
+            names = statistics.mode(tuple(layout.names) for layout in found.values())
             first = next(n for n, row in enumerate(rows) if sum(map(is_number, row)) > 1)
-            return _Start(first, separator, layout, None)
+            return _Start(first, separator, Layout(names, has_header=False), None)
     return None
 
 

@@ -96,6 +96,12 @@ def test_mot_can_ignore_people_who_are_hardly_visible(root, load):
     assert load(min_visibility=0.5).splits["train"].truth.ignored.sum() == 1
 
 
+@pytest.mark.parametrize("ending", ["1, 1, 0.8", "1,1,", "1,1,1,,", "1,3,7,0", "1,-1,-1,-1", "1"])
+def test_mot_rows_end_in_a_class_or_in_world_coordinates(ending, root, load):
+    formats.write_mot_sequence(root / "street", ending)
+    assert len(load().splits["train"].truth) == 20
+
+
 def test_a_mot_frame_without_rows_is_an_empty_image(root, load):
     formats.write_mot_sequence(root / "KITTI-17", "1,-1,-1,-1")
     formats.photo("000011", 0).save(root / "KITTI-17" / "img1")

@@ -68,6 +68,19 @@ def test_yolo_without_class_names_numbers_its_classes(root, load):
     assert {name: len(split) for name, split in load().splits.items()} == formats.SIZES
 
 
+def test_pictures_elsewhere_in_a_yolo_folder_are_not_trained_on(root, load):
+    formats.EXPORTS["label-studio-yolo"][1](root)
+    formats.photo("overlay").save(root / "runs")
+    assert len(load().labelled["train"].images) == 11
+
+
+def test_a_yolo_split_that_lost_all_its_images_is_not_replaced(root, load):
+    formats.write_yolo(root)
+    shutil.rmtree(root / "test/images")
+    with pytest.raises(InputError, match=r"A test image .* is not in"):
+        _ = load().splits
+
+
 def test_data_yaml_decides_the_splits_and_runs_nothing(root, load):
     for folder in "monday", "tuesday":
         for shot in formats.photos(folder + "{}", 4):
@@ -240,6 +253,21 @@ def test_a_cut_off_coco_file_is_never_passed_over(length, root, load):
     path = root / "valid/_annotations.coco.json"
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(InputError, match=r"valid/_annotations\.coco\.json, line 1.*not valid JSON"):
+        _ = load().splits
+
+
+def test_class_names_that_look_alike(root, load):
+    formats.write_csv(root)
+    with (root / "test/_annotations.csv").open("a", encoding="utf-8") as file:
+        file.writelines(f"empty te.jpg,96,64,{x},1,1,9,9\n" for x in ("cre\u0300me", "Bottle"))
+    assert load().class_names == ["bottle", "crème", "Bottle"]
+    assert [kind for kind, *_ in problems(load())].count("similar class names") == 1
+
+
+def test_an_emptied_split_list_is_not_taken_for_no_split(root, load):
+    formats.EXPORTS["cvat-voc"][1](root)
+    formats.write(root / "ImageSets/Main/val.txt", [])
+    with pytest.raises(InputError, match=r"val\.txt lists no image"):
         _ = load().splits
 
 
