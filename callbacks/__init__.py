@@ -1,0 +1,1 @@
+"""What happens around training: merging, scoring, W&B media, the clock and checkpoints."""

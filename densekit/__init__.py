@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from densekit.mergers.greedy import nms as nms
     from densekit.mergers.pairwise import pairwise_nms as pairwise_nms
     from densekit.mergers.soft import soft_nms as soft_nms
+    from densekit.modules.predictor import load as load
+    from densekit.runs import Run as Run
 
 _HOMES = {
     "Detections": "detections",
     "InputError": "errors",
+    "Run": "runs",
     "Truth": "detections",
     "em_merge": "mergers.em",
+    "load": "modules.predictor",
     "nms": "mergers.greedy",
     "pairwise_nms": "mergers.pairwise",
     "soft_nms": "mergers.soft",

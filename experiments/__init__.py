@@ -1,0 +1,1 @@
+"""The command line, the pipeline behind `densekit run`, and its recipes."""

@@ -8,7 +8,7 @@ import numpy as np
 from densekit.datamodules.split import Split
 from densekit.geometry import sizes
 from densekit.modules.assignment import CELLS_PER_OBJECT
-from densekit.modules.soft_iou import doubling
+from densekit.modules.pyramid import doubling
 from densekit.sizing import Sizing
 
 # Objects are brought to about this median side, if they are much larger or smaller.
@@ -16,6 +16,8 @@ _LARGEST_MEDIAN, _SMALLEST_MEDIAN = 48.0, 14.0
 _SMALLEST_SHORT_SIDE = 8.0
 _COARSEST_STRIDE = 64
 _LARGEST_CROP = 512
+# Many small crops teach more than a few large ones: a step sees more kinds of image.
+_CELLS_PER_STEP, _BATCH_SIZES = 8192, (8, 32)
 
 
 def choose_sizing(train: Split) -> dict[str, Any]:
@@ -39,10 +41,16 @@ def choose_for_objects(train: Split, sizing: Sizing) -> tuple[dict[str, Any], di
     coarsest = min(
         max(finest, 2 ** math.ceil(math.log2(large / CELLS_PER_OBJECT))), _COARSEST_STRIDE
     )
-    crop = min(max(128, 24 * finest, 32 * math.ceil(2.2 * large / 32)), _LARGEST_CROP)
+    crop = min(max(16 * finest, 16 * math.ceil(1.4 * large / 16)), _LARGEST_CROP)
     # Objects that are as often wide as tall seldom have an up, as with cells or from the air.
     has_no_up = bool(abs(np.median(np.log(sides[:, 0] / sides[:, 1]))) < 0.1)
-    data = {"crop_size": crop, "vertical_flip": has_no_up, "quarter_turns": has_no_up}
+    crops = 2 ** round(math.log2(_CELLS_PER_STEP / (crop / finest) ** 2))
+    data = {
+        "crop_size": crop,
+        "batch_size": int(np.clip(crops, *_BATCH_SIZES)),
+        "vertical_flip": has_no_up,
+        "quarter_turns": has_no_up,
+    }
     network = {
         "strides": doubling(finest, coarsest),
         "backbone_stride": 16 if coarsest < 16 else 32,

@@ -1,18 +1,41 @@
 """The LightningModules that train detectors. They end at candidates; callbacks merge those."""
 
+from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from densekit.batch import Batch
 from densekit.detections import Detections
+from densekit.modules.baselines import TorchvisionDesign
 from densekit.modules.network import CandidateNetwork
 from densekit.modules.soft_iou import SoftIouDesign
 from densekit.modules.training import Optimiser, ScheduledModule
 
-_ADAMW = Optimiser()
-_SMALL = SoftIouDesign()
+_ADAMW, _GENTLE_ADAMW = Optimiser(), Optimiser(learning_rate=2e-4)
+_SMALL, _FASTER_RCNN = SoftIouDesign(), TorchvisionDesign()
 
 
-class Detector(ScheduledModule):
+class Proposer(LightningModule):
+    """Gives a batch's candidates, in pixels of the original images, to the callbacks."""
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Detections]:
+        return {"candidates": self(batch)}
+
+    test_step = validation_step
+
+
+class StoredProposals(Proposer):
+    """Another detector's boxes on the unaugmented images of one split."""
+
+    def __init__(self, candidates: Detections, image_count: int) -> None:
+        super().__init__()
+        self._images = candidates.unbatch(image_count)
+
+    def forward(self, batch: Batch) -> Detections:
+        found = Detections.batch([self._images[image] for image in batch.image_ids.tolist()])
+        return found.to(batch.images.device)
+
+
+class Detector(ScheduledModule, Proposer):
     """Trains any network that proposes candidates."""
 
     def __init__(self, network: CandidateNetwork, optimiser: Optimiser) -> None:
@@ -24,11 +47,6 @@ class Detector(ScheduledModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         return self.total_loss(self.network.losses(batch.images, batch.truth))
-
-    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Detections]:
-        return {"candidates": self(batch)}
-
-    test_step = validation_step
 
 
 class SoftIouDetector(Detector):
@@ -44,6 +62,24 @@ class SoftIouDetector(Detector):
         self,
         network: SoftIouDesign = _SMALL,
         optimiser: Optimiser = _ADAMW,
+        pretrained: bool = True,
+    ) -> None:
+        super().__init__(network.build(pretrained=pretrained), optimiser)
+
+
+class TorchvisionDetector(Detector):
+    """torchvision's Faster R-CNN or RetinaNet, on a timm backbone: the papers' baselines.
+
+    Args:
+        network: its design.
+        optimiser: how it is trained.
+        pretrained: start the backbone from timm's weights. If false, they are random.
+    """
+
+    def __init__(
+        self,
+        network: TorchvisionDesign = _FASTER_RCNN,
+        optimiser: Optimiser = _GENTLE_ADAMW,
         pretrained: bool = True,
     ) -> None:
         super().__init__(network.build(pretrained=pretrained), optimiser)

@@ -10,14 +10,14 @@ from densekit.detections import Detections, Truth
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design(ABC):
+class Design:
     """A network's settings: plain values, which a model folder stores as JSON."""
 
     kind: ClassVar[str]
 
-    @abstractmethod
     def build(self, *, pretrained: bool) -> nn.Module:
         """A new network. Its backbone has pretrained or random weights."""
+        raise NotImplementedError
 
 
 class CandidateNetwork(nn.Module, ABC):

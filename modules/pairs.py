@@ -29,7 +29,7 @@ class LabelledPairs(NamedTuple):
 
 
 def label_pairs(boxes: Tensor, images: Tensor, truth: Truth, min_iou: float) -> LabelledPairs:
-    """Every pair above `min_iou`. It is dissimilar only if its boxes match two different objects."""
+    """Every pair above `min_iou`. It is dissimilar if its boxes match two different objects."""
     ious, objects = nearest_truth(boxes, images, truth)
     objects = torch.where(ious >= _MATCH_IOU, objects, -1)
     first, second, _ = index_boxes(boxes, images).pairs(boxes, images, min_iou)

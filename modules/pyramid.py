@@ -6,6 +6,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def doubling(first: int, last: int) -> list[int]:
+    return [first << step for step in range((last // max(first, 1)).bit_length())]
+
+
 class FeaturePyramid(nn.Module):
     """Adds coarse maps into finer ones, and gives a map of `width` channels for each of `strides`.
 
@@ -39,7 +43,7 @@ class FeaturePyramid(nn.Module):
 
 
 def _doubled(coarse: Tensor, like: Tensor) -> Tensor:
-    """Stretching to an odd size would shift the cells, so double, then trim or pad the far edges."""
+    """Stretching to an odd size would shift the cells, so double, then fit the far edges."""
     doubled = functional.interpolate(coarse, scale_factor=2.0)
     rows, columns = like.shape[2] - doubled.shape[2], like.shape[3] - doubled.shape[3]
     return functional.pad(doubled, (0, columns, 0, rows)) if rows or columns else doubled

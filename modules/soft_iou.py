@@ -19,7 +19,7 @@ from densekit.modules.backbone import Backbone
 from densekit.modules.heads import HeadOutputs, Heads
 from densekit.modules.network import CandidateNetwork, Design
 from densekit.modules.pairs import contrastive_loss, label_pairs, sample_pairs
-from densekit.modules.pyramid import FeaturePyramid
+from densekit.modules.pyramid import FeaturePyramid, doubling
 
 _PAIR_IOU = 0.3
 _PAIRS_PER_IMAGE = 128
@@ -78,10 +78,6 @@ class SoftIouDesign(Design):
         if self.assignment == "quality" and len(self.anchor_scales) * len(self.anchor_ratios) > 1:
             raise InputError("The quality assignment takes one anchor scale and one anchor ratio.")
         return SoftIouNetwork(self, pretrained)
-
-
-def doubling(first: int, last: int) -> list[int]:
-    return [first << step for step in range((last // max(first, 1)).bit_length())]
 
 
 class SoftIouNetwork(CandidateNetwork):

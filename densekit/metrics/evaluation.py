@@ -57,6 +57,20 @@ class Evaluation:
     def metrics(self) -> dict[str, float]:
         return {name: self.metric(name) for name in REPORTED}
 
+    def summary(self) -> dict[str, float]:
+        """`metrics`, with the uncapped AP too if the cap hides objects."""
+        extra = ["ap_uncapped"] if self.images_over_cap else []
+        return self.metrics() | {name: self.metric(name) for name in extra}
+
+    def cap_note(self) -> str | None:
+        if not self.images_over_cap:
+            return None
+        return (
+            f"{self.images_over_cap:,} of {self.image_count:,} images hold more than {self.cap} "
+            f"objects of a class, and AP sees only the best {self.cap} detections of each. "
+            "The uncapped AP sees them all. Counts are never capped."
+        )
+
     def metric(self, name: str, image_weights: Array | None = None) -> float:
         """One of `REPORTED`, or `precision`, `recall`, `ar` (at the cap), `ap_uncapped` or `mr2`.
 

@@ -48,10 +48,10 @@ class OcclusionScores:
         weights = inside * (1.0 if image_weights is None else image_weights[self._images])
         found, objects = weights @ self._found, weights.sum()
         figures = operating_point(found, found + weights @ self._wrong, objects)
-        return {"low": low, "high": high, "objects": int(objects)} | figures
+        return {"objects": int(objects), "f1": figures["f1"], "recall": figures["recall"]}
 
-    def bins(self, edges: Sequence[float] = BIN_EDGES) -> list[dict[str, float]]:
-        return [self.between(low, high) for low, high in pairwise(edges)]
+    def bins(self, edges: Sequence[float] = BIN_EDGES) -> dict[str, dict[str, float]]:
+        return {f"{low:.2f}-{high:.2f}": self.between(low, high) for low, high in pairwise(edges)}
 
 
 def most_overlapped(detections: Detections, truth: Truth) -> tuple[Array, Array]:

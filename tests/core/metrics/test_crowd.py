@@ -86,9 +86,7 @@ def test_objects_and_false_positives_fall_in_the_right_occlusion_bins():
     found = strip((0, 100), (110, 140), (200, 300), (500, 600))
     scores = OcclusionScores(Evaluation(*scene(found, wanted, [0, 0, 0, 1]), 1))
 
-    filled = [row for row in scores.bins() if row["objects"]]
-
-    assert [(row["low"], row["objects"], row["recall"], row["f1"]) for row in filled] == [
-        (0.0, 1, 1.0, 1.0),
-        (0.5, 2, 0.5, 0.5),
-    ]
+    assert {name: row for name, row in scores.bins().items() if row["objects"]} == {
+        "0.00-0.40": {"objects": 1, "f1": 1.0, "recall": 1.0},
+        "0.50-0.55": {"objects": 2, "f1": 0.5, "recall": 0.5},
+    }

@@ -1,0 +1,39 @@
+"""`densekit predict`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("run")
+@click.argument("source")
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--all", "all_boxes", is_flag=True, help="Every ranked box, not just the counted.")
+@click.option("--coco", is_flag=True, help="Also write detections.json.")
+@click.option("--overlays/--no-overlays", default=True, help="Draw the boxes on each image.")
+@click.option("--device", help="Such as cpu or cuda:1.  [default: cuda if there is one]")
+def predict(
+    run: str,
+    source: str,
+    out: Path,
+    all_boxes: bool,
+    coco: bool,
+    overlays: bool,
+    device: str | None,
+) -> None:
+    """Find and count the objects in SOURCE, with the model of RUN.
+
+    SOURCE is an image, a folder or a quoted glob. This writes detections.csv, counts.csv and
+    overlays/. An unreadable file is named and passed over, and the exit status is then 1.
+    """
+    from densekit.experiments.prediction import find_sources, predict_files
+    from densekit.modules.predictor import load
+
+    files = find_sources(source, out)
+    outcome = predict_files(
+        load(run, device), files, out, all_boxes=all_boxes, coco=coco, overlays=overlays
+    )
+    click.echo(f"Counted {outcome.objects:,} objects in {outcome.images:,} images. See {out}.")
+    if outcome.failures:
+        raise click.ClickException("\n".join(outcome.failures))

@@ -1,0 +1,66 @@
+"""What several commands do alike: read detections with their truth, and print."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from densekit.metrics.names import TITLES, formatted
+
+if TYPE_CHECKING:
+    from densekit.detections import DetectionSet, TruthSet
+    from densekit.files import Aligned
+
+
+def load_truth(path: str | Path, detections: DetectionSet) -> TruthSet:
+    """From a box file or a data folder. Only a folder costs the import of Lightning."""
+    if Path(path).is_dir():
+        from densekit.datamodules.recognise import truth_for
+
+        return truth_for(path, detections.image_names)
+    from densekit.files import read_truth
+
+    return read_truth(path)
+
+
+def load_aligned(detections_path: str | Path, truth_path: str | Path) -> Aligned:
+    from densekit.files import align, read_detections
+
+    detections = read_detections(detections_path)
+    aligned = align(detections, load_truth(truth_path, detections))
+    print_notes(aligned.notes)
+    return aligned
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are plain text. No column is ever cut to fit the terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if position else "left")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    click.echo(title)
+    Console(width=1000).print(table)
+
+
+def print_figures(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> None:
+    """A table with a column for each figure of the first row."""
+    names = list(next(iter(rows.values())))
+    print_table(
+        title,
+        ["", *(TITLES.get(name, name) for name in names)],
+        [[row, *(formatted(name, of.get(name)) for name in names)] for row, of in rows.items()],
+    )

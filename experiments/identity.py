@@ -1,0 +1,83 @@
+"""What makes two runs the same experiment, so that one resumes and never overwrites another."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from densekit.datamodules.split import Split
+from densekit.errors import InputError
+from densekit.experiments.recipe_files import flattened
+from densekit.files import atomic_path
+from densekit.runs import Run, RunFolder, write_json
+
+# A run may move to other hardware between its attempts.
+_FREE_TO_CHANGE = {
+    "wandb",
+    "upload_model",
+    "trainer.accelerator",
+    "trainer.devices",
+    "trainer.num_nodes",
+    "trainer.strategy",
+    "trainer.enable_progress_bar",
+    "data.num_workers",
+    "data.cache_megabytes",
+}
+
+
+def labels_digest(splits: Mapping[str, Split]) -> str:
+    digest = hashlib.sha256()
+    for split in splits.values():
+        digest.update(json.dumps([split.image_names, split.truth_set.class_names]).encode())
+        for column in split.truth.columns().values():
+            digest.update(column.contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def group_digest(config: dict[str, Any]) -> str:
+    """The same for runs that differ only by their seed."""
+    settings = {name: v for name, v in _defining(config).items() if name != "seed_everything"}
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
+
+
+def require_available(folder: RunFolder, config: dict[str, Any], labels: str) -> None:
+    """Pass if the folder is new, or holds this very experiment. Writes nothing."""
+    remedy = "Choose another --out, or delete that folder."
+    if not folder.record_file.is_file():
+        # The config is written just before the record, so a kill can leave it on its own.
+        ours = {folder.config_file.name} if _stored(folder) == config else set()
+        entries = folder.path.iterdir() if folder.path.is_dir() else ()
+        if folder.path.is_file() or any(e.name[0] != "." and e.name not in ours for e in entries):
+            raise InputError(f"{folder.path} exists and is no densekit run. {remedy}")
+        return
+    run = Run(folder.path)
+    before, now = _defining(run.config), _defining(config)
+    if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
+        shown = "; ".join(
+            f"{name} was {before.get(name)}, and is now {now.get(name)}" for name in changed[:3]
+        )
+        raise InputError(f"{folder.path} holds another experiment: {shown}. {remedy}")
+    if run.record["labels"] != labels:
+        raise InputError(f"{folder.path} holds a run on labels that have changed since. {remedy}")
+
+
+def claim(folder: RunFolder, config: dict[str, Any], record: dict[str, Any]) -> None:
+    """Make an available folder this experiment's."""
+    if not folder.record_file.is_file():
+        with atomic_path(folder.config_file) as temporary:
+            temporary.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+        write_json(folder.record_file, record | {"wandb_id": secrets.token_hex(6)})
+
+
+def _stored(folder: RunFolder) -> Any:
+    try:
+        return yaml.safe_load(folder.config_file.read_bytes())
+    except (OSError, yaml.YAMLError):
+        return None
+
+
+def _defining(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: v for name, v in flattened(config).items() if name not in _FREE_TO_CHANGE}

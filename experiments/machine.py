@@ -1,0 +1,46 @@
+"""Trainer settings that follow from the hardware and from how the job was launched."""
+
+import ctypes
+import os
+import platform
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def training_precision(accelerator: str) -> str:
+    """Mixed precision where the hardware computes in it. Emulated, it is slower than float32."""
+    if accelerator != "cpu" and torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if native else "16-mixed"
+    on_cpu = accelerator == "cpu" or not torch.backends.mps.is_available()
+    return "bf16-mixed" if on_cpu and torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+def launch_layout() -> dict[str, Any]:
+    """One device for each process that `torchrun` or `srun` started."""
+    if TorchElasticEnvironment.detect():
+        each = int(os.environ["LOCAL_WORLD_SIZE"])
+        return {"devices": each, "num_nodes": int(os.environ["WORLD_SIZE"]) // each}
+    if SLURMEnvironment.detect():
+        nodes = int(os.environ["SLURM_NNODES"])
+        return {"devices": int(os.environ["SLURM_NTASKS"]) // nodes, "num_nodes": nodes}
+    return {}
+
+
+def cluster_plugins() -> list[Any]:
+    """Our job script requeues, and the run resumes from its own checkpoint, not Lightning's."""
+    under_srun = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
+    return [SLURMEnvironment(auto_requeue=False)] if under_srun else []
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and the page faults slow a CPU's training."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2**29)
+        mallopt(_M_TOP_PAD, 2**26)
+        mallopt(_M_MMAP_THRESHOLD, 2**28)

@@ -1,0 +1,195 @@
+"""Every option of an experiment, on LightningCLI's parser."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from jsonargparse import ArgumentError, Namespace
+from pytorch_lightning import Trainer
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+
+from densekit.datamodules.base import DenseDataModule
+from densekit.datamodules.recognise import recognise
+from densekit.datamodules.shelves import ShelvesDataModule  # noqa: F401  (recipes name it)
+from densekit.errors import InputError
+from densekit.experiments import presets
+from densekit.experiments.recipe_files import expand, stated_options
+from densekit.modules.detector import Detector, SoftIouDetector
+from densekit.modules.pairwise import PairwiseModule
+from densekit.modules.siamese import SiameseDesign
+from densekit.modules.training import Optimiser
+from densekit.sizing import Sizing
+
+Objective = Literal["ap", "ap50", "f1", "mr2", "mae"]
+
+_ANY_FORMAT = f"{DenseDataModule.__module__}.{DenseDataModule.__name__}"
+_DEFAULT_MODEL = f"{SoftIouDetector.__module__}.{SoftIouDetector.__name__}"
+_ROWS_HELP = """The mergers to compare, by name. A row may give its `method` (by default its name),
+`siamese: true` to use that network's embeddings, and any settings that tuning must leave alone."""
+
+
+@dataclass
+class SiameseTraining:
+    """How long the Siamese network trains: until the first of these is reached.
+
+    Args:
+        minutes: by the clock. By default, 0.4 of the detector's.
+        epochs: over the training images.
+        batch_size: images in a step, over all ranks. By default, the detector's.
+    """
+
+    minutes: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+
+
+class ExperimentCLI(LightningCLI):
+    """Parses the options, and builds the DataModule and the model that suits its data.
+
+    Trainers are left to the caller, since a run needs several.
+    """
+
+    def __init__(self, arguments: Sequence[str], *, with_subcommands: bool = False) -> None:
+        self._arguments = expand(arguments)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+            super().__init__(
+                Detector,
+                DenseDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=None,
+                seed_everything_default=0,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+                parser_kwargs={"prog": "densekit", "exit_on_error": False},
+                args=self._arguments,
+                run=with_subcommands,
+            )
+
+    @property
+    def options(self) -> Namespace:
+        return self.config[self.subcommand] if self.subcommand else self.config
+
+    @property
+    def recipe_name(self) -> str:
+        files = [word for word in self._arguments if word.startswith("--config=")]
+        return Path(files[-1].removeprefix("--config=")).stem if files else "custom"
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        def add(name: str, kind: Any, default: Any, purpose: str) -> None:
+            parser.add_argument(f"--{name}", type=kind, default=default, help=purpose)
+
+        add("base", str | None, None, "In a recipe: the recipe that it builds on.")
+        add("out", str | None, None, "The folder for everything that is written.")
+        add("minutes", float | None, None, "The detector's training budget.")
+        add("validations", int | None, 4, "How often to validate; null leaves it to the Trainer.")
+        add("follow_data", bool, False, "Choose scale, crops and strides from the labels.")
+        add("paste", float, 0.0, "The share of objects that get another pasted beside them.")
+        add("proposals", str | None, None, "Box files (a glob) that stand in for the detector.")
+        add("rows", dict[str, dict[str, Any] | None], {"greedy": None, "em": None}, _ROWS_HELP)
+        add("objective", Objective, "ap", "What tuning aims for, and what chooses the best row.")
+        add("cap", int | None, 300, "The most detections of a class in an image that AP sees.")
+        add("wandb", str | None, None, "Log online, to this W&B project.")
+        add("upload_model", bool, False, "Log the model folder as a W&B artifact.")
+        add("tuned", str | None, None, "For validate and test: a run whose mergers to use.")
+        parser.add_class_arguments(PairwiseModule, "siamese", instantiate=False)
+        parser.add_class_arguments(SiameseTraining, "siamese_training", instantiate=False)
+        parser.set_defaults(
+            {"model": {"class_path": _DEFAULT_MODEL}, "data": {"class_path": _ANY_FORMAT}}
+        )
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        try:
+            self.config = parser.parse_args(args)
+        except ArgumentError as error:
+            raise InputError(_explained(error)) from None
+
+    def instantiate_classes(self) -> None:
+        options = self.options
+        if options.minutes is not None and not options.minutes > 0:
+            raise InputError(f"--minutes must be above 0, not {options.minutes}.")
+        for name in ("data.init_args.root", "data.init_args.test_root", "proposals"):
+            if options.get(name):  # so that the stored config works from any folder
+                options[name] = str(Path(options[name]).absolute())
+        if options.data.class_path == _ANY_FORMAT:
+            recognised = recognise(options.data.init_args.root)
+            options.data.class_path = f"{recognised.__module__}.{recognised.__name__}"
+            self._validate_options()
+        self.datamodule = self._instantiate("data", self.options.data)
+        network = self.options.model.init_args.network
+        network.class_count = len(self.datamodule.class_names)
+        if options.follow_data and "train" in self.datamodule.splits:
+            self._follow_data()
+        self._validate_options()
+
+    def build_model(self, *, pretrained: bool = True) -> Detector:
+        """Pass `pretrained=False` when stored weights will replace the backbone's anyway."""
+        section = self.options.model.clone()
+        section.init_args.pretrained &= pretrained
+        return self._instantiate("model", section)
+
+    def build_pairwise(self, *, pretrained: bool = True) -> PairwiseModule:
+        settings = self.options.siamese.as_dict()
+        return PairwiseModule(
+            SiameseDesign(**settings.pop("network")),
+            Optimiser(**settings.pop("optimiser")),
+            settings.pop("pretrained") and pretrained,
+            **settings,
+        )
+
+    def build_trainer(self, **settings: Any) -> Trainer:
+        """`settings` win over the options, and any callbacks come after theirs."""
+        given = self._instantiate("trainer", self.options.trainer).as_dict()
+        for name in ("callbacks", "plugins"):
+            own = given[name] or []
+            settings[name] = [*(own if isinstance(own, list) else [own]), *settings.get(name, [])]
+        return Trainer(**given | settings)
+
+    def resolved(self) -> dict[str, Any]:
+        """All options as plain values: a recipe that repeats this experiment."""
+        text = self._parser(self.subcommand).dump(self.options, skip_none=False)
+        options = yaml.safe_load(text)
+        rows = {
+            name: {"method": name, "siamese": False, **(row or {})}
+            for name, row in options["rows"].items()
+        }
+        return options | {"base": None, "out": None, "follow_data": False, "rows": rows}
+
+    def _instantiate(self, key: str, section: Namespace) -> Any:
+        return self._parser(self.subcommand).instantiate(Namespace({key: section}))[key]
+
+    def _validate_options(self) -> None:
+        self.options.update(self._parser(self.subcommand).parse_object(self.options.clone()))
+
+    def _follow_data(self) -> None:
+        """Presets fill in what neither a recipe nor the command line has set."""
+        data, train = self.datamodule, self.datamodule.splits["train"]
+        stated = stated_options(self._arguments)
+
+        def adopt(values: dict[str, Any], prefix: str, section: Namespace) -> dict[str, Any]:
+            chosen = {k: v for k, v in values.items() if k in section and prefix + k not in stated}
+            section.update(Namespace(chosen))
+            return chosen
+
+        data_options, network = self.options.data.init_args, self.options.model.init_args.network
+        if stated.isdisjoint({"data.scale", "data.short_side", "data.long_side"}):
+            data.sizing = Sizing(**adopt(presets.choose_sizing(train), "data.", data_options))
+        for_data, for_network = presets.choose_for_objects(train, data.sizing)
+        vars(data).update(adopt(for_data, "data.", data_options))
+        adopt(for_network, "model.network.", network)
+
+
+def _explained(error: ArgumentError) -> str:
+    """jsonargparse nests the cause in an account of every type that it tried."""
+    noise = ("Does not validate", "Subtypes:", "Errors:", "Given value", "- Problem", "NoneType")
+    lines = [line.strip() for line in str(error).splitlines() if not any(n in line for n in noise)]
+    cause = " ".join(lines).replace('Parser key "', '"')
+    if cause.endswith("required: root"):
+        return "This recipe needs data. Name its folder with --data DIR."
+    return f"{cause}\n`densekit fit --config RECIPE --print_config` lists the options."

@@ -1,0 +1,13 @@
+# Overlapping objects, such as people in a crowd: both forms of Pairwise-NMS against Soft-NMS.
+base: quick
+objective: ap50
+paste: 0.3
+model:
+  network:
+    embedding_size: 16
+rows:
+  greedy:
+  soft-linear:
+  soft-gaussian:
+  pairwise: {siamese: true}
+  pairwise-joint: {method: pairwise}

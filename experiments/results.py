@@ -1,0 +1,68 @@
+"""The stages of a run that need no network. Each reads the run folder and adds to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pytorch_lightning.loggers import WandbLogger
+
+from densekit.experiments.report import write_report
+from densekit.files.text import read_json
+from densekit.runs import SCORED_SPLITS, Run, write_json
+from densekit.tuning import Row, TunedMerger, tune
+
+
+def tune_rows(run: Run, rows: Mapping[str, Row]) -> None:
+    """Fit every row on val, and choose the best by cross-validation there."""
+    truth = run.truth("val")
+    tuning = tune(
+        {row: run.candidates("val", row) for row in rows},
+        truth.truth,
+        len(truth.image_names),
+        rows=rows,
+        objective=run.config["objective"],
+        class_count=len(truth.class_names or [""]),
+        cap=run.config["cap"],
+        progress=run.config["trainer"]["enable_progress_bar"] is not False,
+    )
+    for row, merger in tuning.mergers.items():
+        merger.save(run.merger_folder(row))
+    scores = {row: interval._asdict() for row, interval in tuning.scores.items()}
+    write_json(run.tuning_file, {"best": tuning.best, "scores": scores, "notes": tuning.notes})
+
+
+def chosen_row(run: Run) -> str:
+    return read_json(run.tuning_file)["best"]
+
+
+def chosen_merger(run: Run) -> TunedMerger:
+    return run.merger(chosen_row(run))
+
+
+def score_rows(run: Run) -> None:
+    tuning = read_json(run.tuning_file)
+    content: dict[str, Any] = {
+        "best": tuning["best"],
+        "objective": run.config["objective"],
+        "cross_validated": tuning["scores"],
+        "notes": tuning["notes"],
+    }
+    for split in SCORED_SPLITS:
+        content[split] = {row: run.evaluation(row, split).summary() for row in tuning["scores"]}
+    if note := run.evaluation(tuning["best"]).cap_note():
+        content["notes"].append(note)
+    write_json(run.metrics_file, content)
+
+
+def publish(run: Run, logger: WandbLogger) -> None:
+    """Log the test figures, then write the report, which marks the run as finished."""
+    logger.log_metrics(
+        {
+            f"test/{row}/{name}": value
+            for row, figures in run.metrics["test"].items()
+            for name, value in figures.items()
+            if value is not None
+        }
+    )
+    write_report([run], run.report_file)
