@@ -117,7 +117,7 @@ class ExperimentCLI(LightningCLI):
         for name in ("data.init_args.root", "data.init_args.test_root", "proposals"):
             if options.get(name):  # so that the stored config works from any folder
                 options[name] = str(Path(options[name]).absolute())
-        if options.data.class_path == _ANY_FORMAT:
+        if options.data.class_path.endswith(f".{DenseDataModule.__name__}"):
             recognised = recognise(options.data.init_args.root)
             options.data.class_path = f"{recognised.__module__}.{recognised.__name__}"
             self._validate_options()
