@@ -39,11 +39,12 @@ def annotations(folder: Path) -> None:
 
 
 def memory(folder: Path) -> None:
-    """Each worker's private memory, with all of SKU-110K's boxes and with a few. Linux only."""
-    for name, train_images in ("1.7 million boxes", 11_741), ("150,000 boxes", 1024):
-        root = folder / name
-        write_sku110k(root, {"train": train_images, "val": 1, "test": 1}, (64, 64))
-        for workers in 1, 2, 4:
+    """Each worker's private memory, with a few boxes and with as many as SKU-110K. Linux only."""
+    images = 2000
+    for boxes_each in 5, 865:
+        root, name = folder / str(boxes_each), f"{images * boxes_each:,} boxes"
+        write_sku110k(root, {"train": images, "val": 1, "test": 1}, (64, 64), boxes_each)
+        for workers in 1, 4:
             datamodule = Sku110kDataModule(
                 root=str(root), num_workers=workers, batch_size=32, colour_jitter=0
             )
@@ -108,7 +109,9 @@ def box_files(folder: Path) -> None:
         print(f"{count:,} detections as {name}: write {writing:.2f} s, read {reading:.2f} s")
 
 
-def write_sku110k(root: Path, counts: dict[str, int], size: tuple[int, int]) -> None:
+def write_sku110k(
+    root: Path, counts: dict[str, int], size: tuple[int, int], boxes_each: int = BOXES_AN_IMAGE
+) -> None:
     """Random boxes on copies of one generated photo, with a camera's noise."""
     rng = np.random.default_rng(0)
     scene = cv2.resize(draw_shelves(612, 816, 1, rng).image, size, interpolation=cv2.INTER_CUBIC)
@@ -121,7 +124,7 @@ def write_sku110k(root: Path, counts: dict[str, int], size: tuple[int, int]) -> 
             for index in range(count):
                 name = f"{split}_{index}.jpg"
                 (root / "images" / name).write_bytes(jpeg.getvalue())
-                starts = rng.integers(0, min(size) * 0.9, (BOXES_AN_IMAGE, 2)).tolist()
+                starts = rng.integers(0, min(size) * 0.9, (boxes_each, 2)).tolist()
                 side, ending = min(size) // 12, "object,{},{}\n".format(*size)
                 file.writelines(f"{name},{x},{y},{x + side},{y + side},{ending}" for x, y in starts)
 

@@ -15,7 +15,6 @@ from densekit.files.annotations import (
     UNNAMED_CLASS,
     Annotations,
     ImageRecord,
-    Problem,
     class_name,
     corners_from_xywh,
     is_inverted,
@@ -104,7 +103,6 @@ def read_csv_annotations(path: Path) -> Annotations:
     names = table.text("image_name")
     boxes, has_box = _boxes(table)
     labels, class_names = _classes(table, has_box)
-    ragged = "this row has another number of cells than the first, and is left out"
     annotations = Annotations(
         images=[
             ImageRecord(name, path, size)
@@ -116,7 +114,7 @@ def read_csv_annotations(path: Path) -> Annotations:
         image_index=names.codes,
         ignored=_flags(table, "ignored") if "ignored" in table else np.zeros_like(has_box),
         lines=table.lines,
-        problems=tuple(Problem("unreadable box", path, n, ragged) for n in table.ragged_lines),
+        problems=table.ragged_problems(),
     )
     return annotations if has_box.all() else annotations.of_boxes(has_box)
 

@@ -12,40 +12,43 @@ from densekit.files.text import content_suffix
 
 _Handler = TypeVar("_Handler")
 
+# For each suffix, the function for detections and the one for truth.
+_CSV_READERS = (csv_boxes.read_csv_detections, csv_boxes.read_csv_annotations)
+_READERS = {
+    ".csv": _CSV_READERS,
+    ".tsv": _CSV_READERS,
+    ".json": (coco.read_coco_detections, coco.read_coco_annotations),
+    ".txt": (mot.read_mot_detections, mot.read_mot_annotations),
+}
+_WRITERS = {
+    ".csv": (csv_boxes.write_csv_detections, csv_boxes.write_csv_truth),
+    ".json": (coco.write_coco_detections, coco.write_coco_truth),
+}
+
 
 def read_detections(path: str | Path) -> DetectionSet:
     """Read CSV, COCO JSON or MOTChallenge text, gzipped or not. Any bad value is an InputError."""
-    readers = {
-        ".csv": csv_boxes.read_csv_detections,
-        ".tsv": csv_boxes.read_csv_detections,
-        ".json": coco.read_coco_detections,
-        ".txt": mot.read_mot_detections,
-    }
-    return _by_suffix(Path(path), readers)(Path(path))
+    read, _ = _by_suffix(Path(path), _READERS)
+    return read(Path(path))
 
 
 def read_truth(path: str | Path) -> TruthSet:
     """Read labels in the same formats. A broken box is left out, and named in `notes`."""
-    readers = {
-        ".csv": csv_boxes.read_csv_annotations,
-        ".tsv": csv_boxes.read_csv_annotations,
-        ".json": coco.read_coco_annotations,
-        ".txt": mot.read_mot_annotations,
-    }
-    labels = _by_suffix(Path(path), readers)(Path(path)).without_broken_boxes()
+    _, read = _by_suffix(Path(path), _READERS)
+    labels = read(Path(path)).without_broken_boxes()
     return labels.with_problems(look_alike_classes(labels.class_names, Path(path))).truth_set()
 
 
 def write_detections(path: str | Path, detections: DetectionSet) -> None:
     """Write CSV or COCO JSON, atomically. Only the JSON lists images that have no box."""
-    writers = {".csv": csv_boxes.write_csv_detections, ".json": coco.write_coco_detections}
-    _by_suffix(Path(path), writers)(Path(path), detections)
+    write, _ = _by_suffix(Path(path), _WRITERS)
+    write(Path(path), detections)
 
 
 def write_truth(path: str | Path, truth: TruthSet) -> None:
     """Write CSV or COCO JSON, atomically. Both list the images that hold no object."""
-    writers = {".csv": csv_boxes.write_csv_truth, ".json": coco.write_coco_truth}
-    _by_suffix(Path(path), writers)(Path(path), truth)
+    _, write = _by_suffix(Path(path), _WRITERS)
+    write(Path(path), truth)
 
 
 def _by_suffix(path: Path, handlers: Mapping[str, _Handler]) -> _Handler:

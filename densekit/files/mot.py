@@ -12,7 +12,6 @@ from densekit.errors import InputError
 from densekit.files.annotations import (
     Annotations,
     ImageRecord,
-    Problem,
     corners_from_xywh,
     is_inverted,
 )
@@ -46,7 +45,6 @@ def read_mot_annotations(path: Path, min_visibility: float = 0.0) -> Annotations
         if "visibility" in table:
             ignored |= table.numbers("visibility").clip(min=0) < min_visibility
     images, image_index = _images(path, frames)
-    ragged = "this row has another number of values than the first, and is left out"
     return Annotations(
         images=images,
         class_names=[PERSON],
@@ -55,7 +53,7 @@ def read_mot_annotations(path: Path, min_visibility: float = 0.0) -> Annotations
         image_index=image_index,
         ignored=ignored,
         lines=table.lines,
-        problems=tuple(Problem("unreadable box", path, n, ragged) for n in table.ragged_lines),
+        problems=table.ragged_problems(),
     ).of_boxes(wanted)
 
 

@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from densekit.errors import InputError
+from densekit.files.annotations import Problem
 from densekit.files.atomic import atomic_path
 from densekit.files.text import open_to_write, read_text
 
@@ -77,6 +78,10 @@ class Table:
         values: np.ndarray = np.full(len(cells), np.nan, dtype=dtype)
         values[_to_mask(is_number)] = _to_numpy(cells.filter(is_number).cast(arrow_type))
         return values
+
+    def ragged_problems(self) -> tuple[Problem, ...]:
+        message = "this row has another number of cells than the rest, and is left out"
+        return tuple(Problem("unreadable box", self.path, n, message) for n in self.ragged_lines)
 
     def refuse(self, row: int, column: str, complaint: str) -> InputError:
         cell = self.cells[column][row].as_py()
