@@ -8,6 +8,7 @@ from densekit.mergers.base import Merger
 from densekit.mergers.em import Em
 from densekit.mergers.em_paper import EmPaper
 from densekit.mergers.greedy import Greedy
+from densekit.mergers.learned import Learned
 from densekit.mergers.pairwise import Pairwise
 from densekit.mergers.soft import SoftGaussian, SoftLinear
 
@@ -20,6 +21,7 @@ METHODS: dict[str, type[Merger]] = {
         EmPaper,
         Em,
         Pairwise,
+        Learned,
     )
 }
 

@@ -35,15 +35,24 @@ class Merger(ABC):
         require_fraction("soft_iou_weight", self.soft_iou_weight)
 
     def __call__(self, candidates: Detections) -> Detections:
+        return self.merge(*self.prepare(candidates))
+
+    def prepare(self, candidates: Detections) -> tuple[Detections, Tensor | None]:
+        """The candidates with their ranking scores, and the groups to keep apart."""
         scores = ranking_scores(candidates, self.soft_iou_weight)
         groups = groups_of(
             candidates.image_index, None if self.across_classes else candidates.labels
         )
-        return self.merge(replace(candidates, scores=scores, counted=None), groups)
+        return replace(candidates, scores=scores, counted=None), groups
 
     @abstractmethod
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
         """Merge candidates whose scores are the ranking scores, keeping `groups` apart."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The optional columns of the candidates that the merger can't do without."""
+        return ("embeddings",) * self.needs_embeddings
 
     def settings(self) -> dict[str, Any]:
         """The plain values from which `build_merger` makes this merger again."""

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from densekit.tuning.counting import Counting
-from densekit.tuning.tuned import TunedMerger
+from densekit.tuning.tuned import TunedMerger, load_merger
 
 if TYPE_CHECKING:
     from densekit.tuning.comparison import Row, Tuning, tune
 
-__all__ = ["Counting", "Row", "TunedMerger", "Tuning", "tune"]
+__all__ = ["Counting", "Row", "TunedMerger", "Tuning", "load_merger", "tune"]
 
 
 def __getattr__(name: str) -> Any:

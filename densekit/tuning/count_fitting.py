@@ -2,23 +2,53 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from densekit.detections import Detections
+from densekit.mergers.greedy import nms
 from densekit.metrics.evaluation import Evaluation
 from densekit.metrics.matching import IGNORED, Array, match
+from densekit.overlaps.segments import segment_top
 from densekit.tuning.counting import COVERAGE, Counting, error_scale
+from densekit.tuning.labelled import Labelled
 
 # Scores to try as a rule's ends: an even grid, and where the list is about as long as the truth.
 _EVEN_KNOTS = np.linspace(0, 1, 21)
 _LIST_LENGTHS = np.linspace(0.7, 1.3, 25)
+_REPEAT_THRESHOLDS = (1.0, 0.6, 0.5, 0.4, 0.3)
 
 
 class CountingRules:
-    """The error, on each image, of every counting rule worth trying on one merged list."""
+    """The counting rules worth trying on one merged list, to be judged by any of its images."""
 
-    def __init__(self, evaluation: Evaluation, thresholds_only: bool = False) -> None:
+    def __init__(self, merged: Detections, data: Labelled) -> None:
+        self._data = data
+        objects = torch.from_numpy(data.evaluation(merged).objects).flatten()
+        self._distinct, self._at_true_count = {}, {}
+        for overlap in _REPEAT_THRESHOLDS:
+            distinct = merged[nms(merged.boxes, merged.scores, overlap, labels=data.cells(merged))]
+            counted = segment_top(data.cells(distinct), objects)
+            self._distinct[overlap] = distinct
+            self._at_true_count[overlap] = data.evaluation(replace(distinct, counted=counted))
+        self._ramps: dict[float, Ramps] = {}
+
+    def best(self, images: Array) -> Counting:
+        """First what a repeat is, by F1 at the true count; then how many to count, by its error."""
+        overlap = max(
+            _REPEAT_THRESHOLDS, key=lambda at: self._at_true_count[at].found[images].sum()
+        )
+        if overlap not in self._ramps:
+            self._ramps[overlap] = Ramps(self._data.evaluation(self._distinct[overlap]))
+        return Counting(*self._ramps[overlap].best(images), iou_threshold=overlap)
+
+
+class Ramps:
+    """The counting error, on each image, of each pair of ends for a rule's ramp."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
         merged, objects = evaluation.detections, evaluation.objects
         if evaluation.truth.ignored.any():
             outcome = match(merged, evaluation.truth, [0.5]).outcome[0]
@@ -30,20 +60,21 @@ class CountingRules:
         # A ramp is the difference of two hinges, so a few sums give every rule's counts.
         above = _sums_above(knots, scores, cells, objects.size, np.ones_like(scores))
         hinges = _sums_above(knots, scores, cells, objects.size, scores) - knots[:, None] * above
-        self._rules, errors = [], []
+        self._ends: list[tuple[float, float]] = []
+        errors = []
         for first, low in enumerate(knots):
-            highs = knots[:0] if thresholds_only else knots[first + 1 :]
-            ramps = (hinges[first] - hinges[len(knots) - len(highs) :]) / (highs - low)[:, None]
+            highs = knots[first + 1 :]
+            ramps = (hinges[first] - hinges[first + 1 :]) / (highs - low)[:, None]
             counts = np.vstack([above[first], ramps]).reshape(-1, *objects.shape)
             errors.append(np.abs(counts.round() - objects).sum(2))
-            self._rules += [Counting(float(low), float(high)) for high in (low, *highs)]
+            self._ends += [(float(low), float(high)) for high in (low, *highs)]
         self._errors = np.vstack(errors)
 
-    def best(self, images: Array) -> Counting:
-        """The rule of least absolute error on a mask of images; of equals, the middle one."""
+    def best(self, images: Array) -> tuple[float, float]:
+        """The ends of least absolute error on a mask of images; of equals, the middle one."""
         totals = self._errors[:, images].sum(1)
         tied = np.flatnonzero(totals == totals.min())
-        return self._rules[tied[len(tied) // 2]]
+        return self._ends[tied[len(tied) // 2]]
 
 
 def conformal_margin(held_out: Sequence[Evaluation]) -> float | None:

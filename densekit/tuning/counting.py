@@ -1,13 +1,14 @@
 """From a ranked list to a count, with an interval."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from densekit.detections import Detections
-from densekit.overlaps import groups_of
+from densekit.mergers.base import select
+from densekit.overlaps import groups_of, index_boxes
 from densekit.overlaps.segments import segment_sum, segment_top
 
 COVERAGE = 0.9
@@ -23,11 +24,14 @@ class Counting:
     Attributes:
         none_below: the score at which a box's share starts to rise from 0.
         whole_from: the score at which it reaches 1. If the two are equal, this is a threshold.
+        iou_threshold: a box that overlaps a better one above this repeats it, and has no share.
+            AP rewards keeping such boxes low in the list; a count must leave them out.
         margin: the interval around a count `n` is ± margin × √(n + 1). None if unknown.
     """
 
     none_below: float = 0.5
     whole_from: float = 0.5
+    iou_threshold: float = 1.0
     margin: float | None = None
 
     def shares(self, scores: Tensor) -> Tensor:
@@ -35,13 +39,22 @@ class Counting:
             return (scores >= self.whole_from).to(scores.dtype)
         return ((scores - self.none_below) / (self.whole_from - self.none_below)).clamp(0, 1)
 
-    def counted(self, merged: Detections) -> Tensor:
-        """The mask of counted boxes, for a list that is ranked best first."""
-        cells = groups_of(merged.image_index, merged.labels)
-        cells = torch.zeros_like(merged.labels) if cells is None else cells
-        cell_count = int(cells.max()) + 1 if len(cells) else 0
-        totals = segment_sum(self.shares(merged.scores.double())[None], cells, cell_count)[0]
-        return segment_top(cells, totals.round().long())
+    def __call__(self, merged: Detections) -> Detections:
+        """Mark the counted boxes of a list that is ranked best first."""
+        shares = self.shares(merged.scores.double())
+        rows = shares.nonzero()[:, 0]
+        cells = select(groups_of(merged.image_index, merged.labels), rows)
+        if self.iou_threshold < 1:
+            index = index_boxes(merged.boxes[rows], cells)
+            kept = index.suppress(merged.scores[rows], self.iou_threshold)
+            rows, cells = rows[kept], select(cells, kept)
+        if cells is None or not len(cells):
+            rows = rows[: round(shares[rows].sum().item())]
+        else:
+            totals = segment_sum(shares[rows][None], cells, int(cells.max()) + 1)[0]
+            rows = rows[segment_top(cells, totals.round().long())]
+        counted = torch.zeros_like(shares, dtype=torch.bool).index_fill_(0, rows, True)
+        return replace(merged, counted=counted)
 
     def interval(self, counts: Tensor) -> tuple[Tensor, Tensor]:
         """Whole-number bounds that hold about 90% of true counts; NaN without a margin."""

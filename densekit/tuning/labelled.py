@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from densekit.detections import Detections, Truth
+from densekit.errors import InputError
 from densekit.metrics.evaluation import Evaluation
 from densekit.metrics.matching import Array
 
@@ -23,10 +25,27 @@ class Labelled:
     class_count: int
     cap: int | None
 
+    @classmethod
+    def checked(
+        cls, candidates: Detections, truth: Truth, images: int, classes: int, cap: int | None
+    ) -> Self:
+        for rows in (rows for rows in (candidates, truth) if len(rows)):
+            classes = max(classes, int(rows.labels.max()) + 1)
+            if rows.images.min() < 0 or rows.images.max() >= images or rows.labels.min() < 0:
+                raise InputError(
+                    f"Number the {images:,} images, and the classes, from 0. Here image_index runs "
+                    f"to {int(rows.images.max()):,} and labels from {int(rows.labels.min()):,}."
+                )
+        return cls(candidates.to("cpu"), truth.to("cpu"), images, classes, cap)
+
     def evaluation(self, merged: Detections) -> Evaluation:
         return Evaluation(
             merged, self.truth, self.image_count, class_count=self.class_count, cap=self.cap
         )
+
+    def cells(self, merged: Detections) -> Tensor:
+        """A number for each box's image and class."""
+        return merged.images * self.class_count + merged.labels
 
     def of_images(self, chosen: Array) -> Self:
         mask = torch.from_numpy(chosen)
@@ -36,6 +55,14 @@ class Labelled:
             truth=self.truth.of_images(mask),
             image_count=int(chosen.sum()),
         )
+
+    def sample(self, candidate_count: int) -> Array:
+        """A mask of evenly spaced images, with about that many candidates between them."""
+        share = candidate_count / max(len(self.candidates), 1)
+        count = min(self.image_count, max(2 * FOLDS, round(share * self.image_count)))
+        chosen = np.zeros(self.image_count, bool)
+        chosen[np.linspace(0, self.image_count - 1, count).round().astype(int)] = True
+        return chosen
 
     @property
     def everything(self) -> Array:

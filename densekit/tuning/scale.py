@@ -27,6 +27,13 @@ class ScoreScale:
         centre = 0.0 if scores.min() < 0 else float(scores.max()) / 2
         return cls(centre, float((scores - centre).abs().max()) / _REACH)
 
+    @property
+    def note(self) -> str:
+        return (
+            "The scores don't lie between 0 and 1, so they were passed through a sigmoid that "
+            f"keeps their order and turns {self.centre:.3g} into 0.5."
+        )
+
     def __call__(self, scores: Tensor) -> Tensor:
         return ((scores - self.centre) / self.spread).sigmoid()
 

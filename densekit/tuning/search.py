@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from densekit.detections import Detections
-from densekit.mergers import Merger, Pairwise
+from densekit.mergers import EmPaper, Merger, Pairwise
 from densekit.metrics.evaluation import LOWER_IS_BETTER, Evaluation
 from densekit.metrics.matching import Array
 from densekit.overlaps.segments import segment_top
@@ -21,43 +21,49 @@ from densekit.tuning.labelled import Labelled
 Space = dict[str, tuple[Any, ...]]
 
 SOFT_IOU_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+_COARSE_OVERLAPS = (0.3, 0.4, 0.5, 0.6)
 # A walk along one setting ends after this many steps in a row that gain nothing.
 _PATIENCE = 2
+# A few settings need no more candidates than this to choose between them, so larger sets are
+# sampled. The paper's EM takes twenty times as long as the others, and gets a smaller sample.
+_SAMPLE, _SLOW_SAMPLE = 200_000, 20_000
 
 
 class Trial:
     """One merged list of the labelled images, which any subset of them can then judge."""
 
     def __init__(self, merged: Detections, data: Labelled) -> None:
-        self.merged, self._data = merged, data
+        self._merged, self._data = merged, data
         self._counted: dict[Counting, Evaluation] = {}
+        self._merits: dict[tuple[str, bytes], float] = {}
 
     @cached_property
-    def rules(self) -> CountingRules:
-        return CountingRules(self._data.evaluation(self.merged))
+    def _rules(self) -> CountingRules:
+        return CountingRules(self._merged, self._data)
 
     def merit(self, objective: str, images: Array) -> float:
         """The objective on a mask of images, signed so that more is better."""
-        return merit(objective, self._evaluation(objective, images).metric(objective, images * 1.0))
-
-    def counted(self, counting: Counting) -> Detections:
-        return replace(self.merged, counted=counting.counted(self.merged))
+        key = objective, images.tobytes()
+        if key not in self._merits:
+            value = self._evaluation(objective, images).metric(objective, images * 1.0)
+            self._merits[key] = merit(objective, value)
+        return self._merits[key]
 
     def _evaluation(self, objective: str, images: Array) -> Evaluation:
         if objective in ("ap", "ap50"):
             return self._capped
-        counting = Counting() if objective == "mr2" else self.rules.best(images)
+        counting = Counting() if objective == "mr2" else self._rules.best(images)
         if counting not in self._counted:
-            self._counted[counting] = self._data.evaluation(self.counted(counting))
+            self._counted[counting] = self._data.evaluation(counting(self._merged))
         return self._counted[counting]
 
     @cached_property
     def _capped(self) -> Evaluation:
         """AP sees nothing past the cap, so the long tail of a soft merger need not be matched."""
-        data, merged = self._data, self.merged
+        data, merged = self._data, self._merged
         if data.cap is not None:
             quotas = torch.full((data.image_count * data.class_count,), data.cap)
-            merged = merged[segment_top(merged.images * data.class_count + merged.labels, quotas)]
+            merged = merged[segment_top(data.cells(merged), quotas)]
         return data.evaluation(merged)
 
 
@@ -80,16 +86,19 @@ class Search:
     """Coordinate ascent over a grid of settings."""
 
     def __init__(self, start: Merger, space: Space, data: Labelled, objective: str) -> None:
-        self._start, self._space, self._data, self._objective = start, space, data, objective
+        self._start, self._space, self._objective = start, space, objective
+        self._sampled = data.sample(_SLOW_SAMPLE if isinstance(start, EmPaper) else _SAMPLE)
+        self._data = data.of_images(self._sampled)
         self._trials: dict[Merger, Trial] = {}
 
-    def trial(self, merger: Merger) -> Trial:
+    def _trial(self, merger: Merger) -> Trial:
         if merger not in self._trials:
             self._trials[merger] = Trial(merger(self._data.candidates), self._data)
         return self._trials[merger]
 
     def best(self, images: Array) -> Merger:
         """The best merger found for a mask of images. The others have no say in it."""
+        images = images[self._sampled]
         return self._climb(self._best_of(self._starts(images), images), self._space, images)
 
     def _starts(self, images: Array) -> Iterator[Merger]:
@@ -101,8 +110,8 @@ class Search:
             *distances, widest = rest.pop("distance_threshold")
             greedy = self._climb(replace(self._start, distance_threshold=widest), rest, images)
             yield greedy
-            overlaps = rest.get("iou_threshold", (self._start.iou_threshold,))
-            for distance, overlap in product(distances[1::2], overlaps[len(overlaps) > 1 : 8 : 2]):
+            overlaps = _COARSE_OVERLAPS if "iou_threshold" in rest else [self._start.iou_threshold]
+            for distance, overlap in product(distances[1::2], overlaps):
                 yield _changed(greedy, distance_threshold=distance, iou_threshold=overlap)
 
     def _climb(self, merger: Merger, space: Space, images: Array) -> Merger:
@@ -128,7 +137,7 @@ class Search:
         return best
 
     def _best_of(self, mergers: Iterable[Merger], images: Array) -> Merger:
-        return max(mergers, key=lambda merger: self.trial(merger).merit(self._objective, images))
+        return max(mergers, key=lambda merger: self._trial(merger).merit(self._objective, images))
 
 
 def _changed(merger: Merger, **settings: Any) -> Merger:

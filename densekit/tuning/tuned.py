@@ -11,13 +11,16 @@ from typing import Any, Self
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
 from densekit.files import atomic_path
 from densekit.files.annotations import UNNAMED_CLASS
 from densekit.files.text import read_json
+from densekit.geometry import sizes
 from densekit.mergers import Merger, build_merger
+from densekit.mergers.inputs import Array, checked_candidates, checked_values
 from densekit.tuning.counting import Counting
 from densekit.tuning.scale import ScoreScale, are_fractions
 
@@ -32,12 +35,14 @@ class TunedMerger:
     Attributes:
         scale: for a detector whose scores don't lie between 0 and 1.
         needs: the optional columns of the candidates that it was tuned to rely on.
+        whole_pixels: whether to round the boxes, as the labels are.
     """
 
     merger: Merger
     counting: Counting = field(default_factory=Counting)
     scale: ScoreScale | None = None
     needs: tuple[str, ...] = ()
+    whole_pixels: bool = False
 
     @classmethod
     def untuned(cls, merger: Merger, candidates: Detections | None = None) -> Self:
@@ -48,7 +53,36 @@ class TunedMerger:
 
     def __call__(self, candidates: Detections) -> Detections:
         merged = self.merger(self._prepared(candidates))
-        return replace(merged, counted=self.counting.counted(merged))
+        return self.counting(on_whole_pixels(merged) if self.whole_pixels else merged)
+
+    def merge(
+        self,
+        boxes: Tensor | Array,
+        scores: Tensor | Array,
+        soft_iou: Tensor | Array | None = None,
+        *,
+        embeddings: Tensor | Array | None = None,
+        labels: Tensor | Array | None = None,
+        image_index: Tensor | Array | None = None,
+    ) -> Detections:
+        """Merge and count a detector's unmerged boxes: tensors on any device, or NumPy arrays.
+
+        Args:
+            boxes: (N, 4) `x1, y1, x2, y2`.
+            scores: (N,).
+            soft_iou: (N,), if the merger was tuned with it.
+            embeddings: (N, D), if the merger was tuned with them.
+            labels: (N,) classes.
+            image_index: (N,) each box's image, for a batch.
+
+        Returns:
+            The whole ranked list, best first. `merged[merged.counted]` has one box an object.
+        """
+        candidates = checked_candidates(boxes, scores, soft_iou, labels, image_index)
+        if embeddings is not None:
+            vectors = checked_values("embeddings", embeddings, candidates.boxes, ndim=2)
+            candidates = replace(candidates, embeddings=vectors.float())
+        return self(candidates)
 
     def count_table(
         self, merged: Detections, image_names: Sequence[str], class_names: Sequence[str] | None
@@ -58,7 +92,8 @@ class TunedMerger:
         `low` and `high` bound about 90% of true counts. Untuned, they are NaN.
         """
         classes = list(class_names or [UNNAMED_CLASS])
-        cells = (merged.images * len(classes) + merged.labels)[merged.counted]
+        counted = merged.counted if merged.counted is not None else self.counting(merged).counted
+        cells = (merged.images * len(classes) + merged.labels)[counted]
         counts = torch.bincount(cells.cpu(), minlength=len(image_names) * len(classes))
         low, high = self.counting.interval(counts)
         return {
@@ -76,6 +111,7 @@ class TunedMerger:
             "method": self.merger.method,
             "settings": self.merger.settings(),
             "needs": self.needs,
+            "whole_pixels": self.whole_pixels,
             "scale": self.scale and asdict(self.scale),
             "counting": asdict(self.counting),
         }
@@ -89,7 +125,7 @@ class TunedMerger:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Read what `save` wrote, from that folder or from a run folder. No code is run."""
-        path = _settings_path(Path(folder))
+        path, weights_path = stored_files(Path(folder))
         description = read_json(path)
         try:
             if (version := description["format_version"]) > FORMAT_VERSION:
@@ -99,10 +135,11 @@ class TunedMerger:
                 )
             merger = build_merger(description["method"], **description["settings"])
             return cls(
-                merger.with_weights(load_file(path.with_name(WEIGHTS_FILE))),
+                merger.with_weights(load_file(weights_path)),
                 Counting(**_numbers(description["counting"])),
                 description["scale"] and ScoreScale(**_numbers(description["scale"])),
                 tuple(description["needs"]),
+                bool(description["whole_pixels"]),
             )
         except InputError:
             raise
@@ -130,10 +167,23 @@ class TunedMerger:
         return candidates
 
 
-def _settings_path(given: Path) -> Path:
-    for path in (given / SETTINGS_FILE, given / "model" / SETTINGS_FILE):
-        if path.is_file():
-            return path
+def load_merger(folder: str | Path) -> TunedMerger:
+    """The merger that `densekit tune` or `densekit run` saved. Apply it with `.merge(...)`."""
+    return TunedMerger.load(folder)
+
+
+def on_whole_pixels(merged: Detections) -> Detections:
+    """Round every box that would keep some area."""
+    rounded = merged.boxes.round()
+    keeps_area = (sizes(rounded) > 0).all(dim=1, keepdim=True)
+    return replace(merged, boxes=torch.where(keeps_area, rounded, merged.boxes))
+
+
+def stored_files(given: Path) -> tuple[Path, Path]:
+    """The settings and weights of the merger in a folder, or in a run's `model/`."""
+    for folder in (given, given / "model"):
+        if (folder / SETTINGS_FILE).is_file():
+            return folder / SETTINGS_FILE, folder / WEIGHTS_FILE
     raise InputError(
         f"{given} holds no {SETTINGS_FILE}. Give the folder that `densekit tune` wrote, or a run."
     )

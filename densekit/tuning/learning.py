@@ -1,0 +1,140 @@
+"""Fitting the learned merger. Its members are the folds' models, so one fit also validates it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
+
+from densekit.detections import Detections, Truth
+from densekit.mergers.cluster_features import Described, grown, growth_between
+from densekit.mergers.cluster_network import GROWTH_UNIT, ClusterNetwork, Perceptrons
+from densekit.mergers.learned import Learned, ranked
+from densekit.metrics.matching import IGNORED, match, overlapping
+from densekit.overlaps.segments import segment_max
+from densekit.tuning.labelled import Labelled
+
+HIDDEN = 32
+# Training takes a step for each labelled object, within these bounds.
+LEAST_STEPS, MOST_STEPS = 200, 1000
+WARM_UP_STEPS, BATCH, LEARNING_RATE = 20, 256, 0.02
+CORRECTOR_DECAY, JUDGE_DECAY = 0.3, 0.1
+# The first steps see clusters turned and mirrored, which multiplies the data by eight. The last
+# see them as they are, and learn what is not symmetric, such as how labels treat feet.
+MIRRORED_SHARE = 0.7
+_SYMMETRIES = torch.tensor(
+    [[(turn + way * side) % 4 for side in range(4)] for way in (1, -1) for turn in range(4)]
+)
+SEED = 0
+
+# The loss of (members, outputs, batch) predictions, given their clusters and the order of sides.
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@torch.inference_mode(False)  # which also turns gradients on, whatever the caller does
+def fit_learned(start: Learned, data: Labelled) -> tuple[Learned, Detections]:
+    """The fitted merger, and every image merged by the one member that never trained on it."""
+    clusters = start.describe(*start.prepare(data.candidates))
+    images = clusters.merged.images
+    teaches = torch.from_numpy(np.stack([data.outside(fold) for fold in data.folds]))[:, images]
+    fold = torch.from_numpy(np.stack(data.folds).argmax(0))[images]
+    network = ClusterNetwork(len(clusters.features), len(teaches), HIDDEN).requires_grad_(False)
+
+    def held_out() -> tuple[Tensor, Tensor]:
+        growth, quality = clusters.features.new_empty(4, len(fold)), torch.empty(len(fold))
+        for member in range(len(teaches)):
+            growths, qualities = network(clusters.features[:, fold == member])
+            growth[:, fold == member], quality[fold == member] = growths[member], qualities[member]
+        return growth, quality
+
+    if len(images):
+        # Most clusters are repeats or background. They are drawn seldom, and weigh more for it.
+        interest = clusters.standing.sqrt() + 0.02
+        _standardise(network, clusters.features, interest)
+        steps = min(max(len(data.truth), LEAST_STEPS), MOST_STEPS)
+        inputs = network.standardised(clusters.features).T.contiguous()
+        trainer = _Trainer(inputs, clusters.side_rows, steps, torch.Generator().manual_seed(SEED))
+
+        loss, chances = _correction_task(clusters, data.truth)
+        trainer.fit(network.corrector, loss, teaches * chances, CORRECTOR_DECAY)
+        # The judge learns from held-out corrections, as imperfect as new images' will be.
+        corrected = replace(clusters.merged, boxes=grown(clusters.merged.boxes, held_out()[0]))
+        loss = _judging_loss(corrected, data.truth, interest.mean() / interest)
+        trainer.fit(network.judge, loss, teaches * interest, JUDGE_DECAY)
+    return replace(start, network=network), ranked(clusters.merged, *held_out())
+
+
+def _standardise(network: ClusterNetwork, features: Tensor, weights: Tensor) -> None:
+    shares = weights / weights.sum()
+    network.centre = (features * shares).sum(1, keepdim=True)
+    network.spread = ((features - network.centre).square() * shares).sum(1, keepdim=True).sqrt()
+    network.spread += 1e-3
+
+
+def _correction_task(clusters: Described, truth: Truth) -> tuple[Loss, Tensor]:
+    """The loss against each cluster's nearest object, and how much each cluster has to teach."""
+    merged, objects = clusters.merged, truth[~truth.ignored]
+    pairs = overlapping(objects, merged, 0.5)
+    best_iou = segment_max(pairs.iou, pairs.box, len(merged))
+    nearest = pairs.iou == best_iou[pairs.box]
+    found = pairs.box[nearest]
+    targets = torch.zeros(len(merged), 4)
+    targets[found] = growth_between(merged.boxes[found], objects.boxes[pairs.query[nearest]]).T
+    targets /= GROWTH_UNIT
+
+    def loss(predicted: Tensor, rows: Tensor, sides: Tensor) -> Tensor:
+        return smooth_l1_loss(predicted, targets[rows].mT[:, sides], beta=0.1)
+
+    return loss, (best_iou > 0) * (clusters.standing + 1e-4)
+
+
+def _judging_loss(merged: Detections, truth: Truth, weights: Tensor) -> Loss:
+    """Cross-entropy against the evaluator's own verdict, at each of its IoU thresholds."""
+    outcome = torch.from_numpy(match(merged, truth).outcome).T.contiguous()
+    right, weights = (outcome >= 0).float(), weights[:, None] * (outcome != IGNORED)
+
+    def loss(logits: Tensor, rows: Tensor, sides: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(logits, right[rows].mT, weights[rows].mT)
+
+    return loss
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    inputs: Tensor  # (K, F), standardised
+    side_rows: int
+    steps: int
+    generator: torch.Generator
+
+    def fit(self, model: Perceptrons, loss: Loss, chances: Tensor, weight_decay: float) -> None:
+        """Fit each member on clusters drawn by its row of the (members, K) `chances`."""
+        weights = [model.hidden_weight, model.output_weight]
+        for weight, gain in zip(weights, (1.0, 0.1), strict=True):
+            weight.normal_(0, gain / weight.shape[2] ** 0.5, generator=self.generator)
+        biases = {"params": [model.hidden_bias, model.output_bias], "weight_decay": 0.0}
+        optimiser = torch.optim.AdamW(
+            [{"params": weights}, biases], LEARNING_RATE, weight_decay=weight_decay, fused=True
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / self.steps)
+        )
+        draws = torch.multinomial(
+            chances.double() + 1e-12, self.steps * BATCH, True, generator=self.generator
+        )
+        model.requires_grad_(True)
+        for step, rows in enumerate(draws.split(BATCH, dim=1)):
+            sides = _SYMMETRIES[step % 8 if step < MIRRORED_SHARE * self.steps else 0]
+            loss(model(self._batch(rows, sides)), rows, sides).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+        model.requires_grad_(False)
+
+    def _batch(self, rows: Tensor, sides: Tensor) -> Tensor:
+        """The (members, F, batch) inputs, with each cluster's sides in the given order."""
+        order = torch.arange(self.inputs.shape[1])
+        order[: self.side_rows] = order[: self.side_rows].view(-1, 4)[:, sides].flatten()
+        batch = self.inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return batch.gather(2, order.expand_as(batch)).mT

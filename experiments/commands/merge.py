@@ -1,0 +1,101 @@
+"""`densekit merge`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from densekit.errors import InputError
+from densekit.experiments.commands.shared import print_notes
+
+if TYPE_CHECKING:
+    from densekit.mergers import Merger
+
+_DEFAULT_METHOD = "em"
+_PATH = click.Path(path_type=Path)
+_TYPES: dict[type, click.ParamType] = {bool: click.BOOL, int: click.INT, float: click.FLOAT}
+
+
+@click.command()
+@click.argument("candidates", type=_PATH)
+@click.option("--out", required=True, type=_PATH, help="The ranked list, as CSV or COCO JSON.")
+@click.option(
+    "--method",
+    help="em (the default), greedy, soft-linear, soft-gaussian, em-paper or pairwise.",
+)
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A method's setting.")
+@click.option("--tuned", type=_PATH, help="The folder that `tune` wrote, or a run.")
+@click.option("--counts", type=_PATH, help="Also write each image's count by class, as CSV.")
+def merge(
+    candidates: Path,
+    out: Path,
+    method: str | None,
+    settings: tuple[str, ...],
+    tuned: Path | None,
+    counts: Path | None,
+) -> None:
+    """Merge CANDIDATES, any detector's unmerged boxes, and mark one box on each object."""
+    from densekit.files import read_detections, write_detections, write_table
+    from densekit.tuning import TunedMerger
+
+    if tuned and (method or settings):
+        raise InputError("--tuned fixes the method and its settings. Remove --method and --set.")
+    _require_distinct(candidates, out, counts, tuned)
+    chosen = TunedMerger.load(tuned) if tuned else _merger(method or _DEFAULT_METHOD, settings)
+    found = read_detections(candidates)
+    if not isinstance(chosen, TunedMerger):
+        chosen = TunedMerger.untuned(chosen, found.detections)
+        print_notes([chosen.scale.note] if chosen.scale else [])
+
+    merged = chosen(found.detections)
+    write_detections(out, replace(found, detections=merged[merged.images.argsort(stable=True)]))
+    table = chosen.count_table(merged, found.image_names, found.class_names)
+    if counts:
+        write_table(counts, table)
+    click.echo(
+        f"{chosen.merger.method}: {len(found.detections):,} candidates in "
+        f"{len(found.image_names):,} images became {len(merged):,} ranked boxes, "
+        f"{sum(table['count']):,} of them counted. Wrote {out}."
+    )
+
+
+def _merger(method: str, assignments: Sequence[str]) -> Merger:
+    from densekit.mergers import build_merger
+
+    defaults, settings = build_merger(method).settings(), {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        name = name.replace("-", "_")
+        if not equals or name not in defaults:
+            raise InputError(
+                f"Can't set {assignment!r}. Write NAME=VALUE, with one of {method}'s settings: "
+                f"{', '.join(defaults)}."
+            )
+        try:
+            settings[name] = _TYPES[type(defaults[name])](text)
+        except click.BadParameter as error:
+            raise InputError(f"Can't set {name}: {error.message}") from None
+    return build_merger(method, **settings)
+
+
+def _require_distinct(candidates: Path, out: Path, counts: Path | None, tuned: Path | None) -> None:
+    """No output may land on an input, or on the other output."""
+    from densekit.tuning.tuned import stored_files
+
+    taken = [candidates, *(stored_files(tuned) if tuned else ())]
+    for option, path in ("--out", out), ("--counts", counts):
+        if path is None:
+            continue
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give a file's name as {option}.")
+        if clash := next((other for other in taken if _same_file(path, other)), None):
+            raise InputError(f"{option} would overwrite {clash}. Give another name.")
+        taken.append(path)
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
