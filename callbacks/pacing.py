@@ -1,7 +1,7 @@
 """Training by the clock: when to validate, and when to stop."""
 
 import sys
-import time
+from time import monotonic
 from typing import Any
 
 import torch
@@ -35,7 +35,7 @@ class Pacing(Callback):
         self._validated = 0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._started = time.monotonic()
+        self._started = monotonic()
         self._tick(trainer, pl_module)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:  # type: ignore[override]
@@ -44,7 +44,7 @@ class Pacing(Callback):
     def _tick(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, ScheduledModule)
         if self.minutes is not None:
-            (elapsed,) = highest_of_ranks(trainer, time.monotonic() - self._started)
+            (elapsed,) = highest_of_ranks(trainer, monotonic() - self._started)
             self._spent = self._spent_before + elapsed
             module.budget_used = self._spent / (60 * self.minutes)
             trainer.should_stop |= module.budget_used >= 1

@@ -59,6 +59,10 @@ class Progress(ProgressBar):
             self._bar.n = self._bar.total
             self._bar.close()
 
+    def on_exception(self, *_: Any) -> None:  # type: ignore[override]
+        if self._bar is not None:
+            self._bar.close()
+
     def _open(self, **options: Any) -> None:
         if self._enabled:
             # In a log file, each redraw is kept.

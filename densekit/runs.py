@@ -30,6 +30,7 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.record_file = self.path / "run.json"
         self.tuning_file = self.path / "mergers" / "tuning.json"
+        self.timing_file = self.path / "candidates" / "timing.json"
         self.metrics_file = self.path / "metrics.json"
         self.report_file = self.path / "report.html"
         self.model_folder = self.path / "model"
@@ -81,13 +82,18 @@ class Run(RunFolder):
         """`best`, the row that val chose, and each row's figures under `val` and `test`."""
         return self._versioned(self.metrics_file)
 
+    @cached_property
+    def tuning(self) -> dict[str, Any]:
+        """Each row's cross-validated `scores` on val, the `best` of them, and any `notes`."""
+        return self._versioned(self.tuning_file)
+
     @property
     def rows(self) -> list[str]:
-        return list(self.metrics["test"])
+        return list(self.tuning["scores"])
 
     @property
     def best(self) -> str:
-        return self.metrics["best"]
+        return self.tuning["best"]
 
     def truth(self, split: str = "test") -> TruthSet:
         if split not in self._truth:

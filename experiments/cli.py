@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from densekit.errors import InputError
-from densekit.experiments.commands import data, evaluate, predict, run
+from densekit.experiments.commands import data, evaluate, merge, predict, run, tune
 
 _NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
@@ -29,6 +29,8 @@ class _Commands(click.Group):
     commands=[
         run.run,
         predict.predict,
+        merge.merge,
+        tune.tune,
         evaluate.evaluate,
         data.data,
         run.fit,

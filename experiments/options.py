@@ -13,12 +13,13 @@ from jsonargparse import ArgumentError, Namespace
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
-from densekit.datamodules.base import DenseDataModule
+from densekit.datamodules import DenseDataModule
 from densekit.datamodules.recognise import recognise
-from densekit.datamodules.shelves import ShelvesDataModule  # noqa: F401  (recipes name it)
 from densekit.errors import InputError
 from densekit.experiments import presets
+from densekit.experiments.proposals import MONKEY
 from densekit.experiments.recipe_files import expand, stated_options
+from densekit.experiments.tables import PUBLISHED, TABLES
 from densekit.modules.detector import Detector, SoftIouDetector
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.siamese import SiameseDesign
@@ -27,8 +28,7 @@ from densekit.sizing import Sizing
 
 Objective = Literal["ap", "ap50", "f1", "mr2", "mae"]
 
-_ANY_FORMAT = f"{DenseDataModule.__module__}.{DenseDataModule.__name__}"
-_DEFAULT_MODEL = f"{SoftIouDetector.__module__}.{SoftIouDetector.__name__}"
+_PATH_OPTIONS = ("proposals", "reuse", "start_from")
 _ROWS_HELP = """The mergers to compare, by name. A row may give its `method` (by default its name),
 `siamese: true` to use that network's embeddings, and any settings that tuning must leave alone."""
 
@@ -56,6 +56,9 @@ class ExperimentCLI(LightningCLI):
 
     def __init__(self, arguments: Sequence[str], *, with_subcommands: bool = False) -> None:
         self._arguments = expand(arguments)
+        self._stated = stated_options(self._arguments)
+        first_option = int(with_subcommands)
+        self._arguments[first_option:first_option] = self._implied_classes()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "LightningCLI's args parameter")
             super().__init__(
@@ -91,18 +94,24 @@ class ExperimentCLI(LightningCLI):
         add("validations", int | None, 4, "How often to validate; null leaves it to the Trainer.")
         add("follow_data", bool, False, "Choose scale, crops and strides from the labels.")
         add("paste", float, 0.0, "The share of objects that get another pasted beside them.")
-        add("proposals", str | None, None, "Box files (a glob) that stand in for the detector.")
+        add(
+            "proposals",
+            str | None,
+            None,
+            "Box files (a glob), or `monkey`, in the detector's place.",
+        )
         add("rows", dict[str, dict[str, Any] | None], {"greedy": None, "em": None}, _ROWS_HELP)
         add("objective", Objective, "ap", "What tuning aims for, and what chooses the best row.")
         add("cap", int | None, 300, "The most detections of a class in an image that AP sees.")
+        add("tables", list[Literal[*TABLES]], [], "Further tables to print.")
+        add("published", Literal[*PUBLISHED] | None, None, "Whose figures to set beside ours.")
+        add("reuse", str | None, None, "A run whose trained networks to take as they are.")
+        add("start_from", str | None, None, "A run whose detector to fine-tune.")
         add("wandb", str | None, None, "Log online, to this W&B project.")
         add("upload_model", bool, False, "Log the model folder as a W&B artifact.")
         add("tuned", str | None, None, "For validate and test: a run whose mergers to use.")
         parser.add_class_arguments(PairwiseModule, "siamese", instantiate=False)
         parser.add_class_arguments(SiameseTraining, "siamese_training", instantiate=False)
-        parser.set_defaults(
-            {"model": {"class_path": _DEFAULT_MODEL}, "data": {"class_path": _ANY_FORMAT}}
-        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
@@ -114,13 +123,10 @@ class ExperimentCLI(LightningCLI):
         options = self.options
         if options.minutes is not None and not options.minutes > 0:
             raise InputError(f"--minutes must be above 0, not {options.minutes}.")
-        for name in ("data.init_args.root", "data.init_args.test_root", "proposals"):
-            if options.get(name):  # so that the stored config works from any folder
+        for name in ("data.init_args.root", "data.init_args.test_root", *_PATH_OPTIONS):
+            # So that the stored config works from any folder.
+            if options.get(name) and (name, options[name]) != ("proposals", MONKEY):
                 options[name] = str(Path(options[name]).absolute())
-        if options.data.class_path.endswith(f".{DenseDataModule.__name__}"):
-            recognised = recognise(options.data.init_args.root)
-            options.data.class_path = f"{recognised.__module__}.{recognised.__name__}"
-            self._validate_options()
         self.datamodule = self._instantiate("data", self.options.data)
         network = self.options.model.init_args.network
         network.class_count = len(self.datamodule.class_names)
@@ -161,8 +167,23 @@ class ExperimentCLI(LightningCLI):
         }
         return options | {"base": None, "out": None, "follow_data": False, "rows": rows}
 
+    def _implied_classes(self) -> list[str]:
+        """The parser must know the two classes before it meets their options."""
+        stated, words = self._stated.keys(), []
+        if stated.isdisjoint({"model", "model.class_path"}):
+            words.append(f"--model={SoftIouDetector.__name__}")
+        if stated.isdisjoint({"data", "data.class_path"}):
+            root = self._stated.get("data.root")
+            words.append(f"--data={(recognise(root) if root else DenseDataModule).__name__}")
+        return words
+
     def _instantiate(self, key: str, section: Namespace) -> Any:
-        return self._parser(self.subcommand).instantiate(Namespace({key: section}))[key]
+        try:
+            return self._parser(self.subcommand).instantiate(Namespace({key: section}))[key]
+        except ValueError as error:
+            if isinstance(error.__cause__, InputError):  # ours, wrapped by jsonargparse
+                raise error.__cause__ from None
+            raise
 
     def _validate_options(self) -> None:
         self.options.update(self._parser(self.subcommand).parse_object(self.options.clone()))
@@ -170,7 +191,7 @@ class ExperimentCLI(LightningCLI):
     def _follow_data(self) -> None:
         """Presets fill in what neither a recipe nor the command line has set."""
         data, train = self.datamodule, self.datamodule.splits["train"]
-        stated = stated_options(self._arguments)
+        stated = self._stated.keys()
 
         def adopt(values: dict[str, Any], prefix: str, section: Namespace) -> dict[str, Any]:
             chosen = {k: v for k, v in values.items() if k in section and prefix + k not in stated}

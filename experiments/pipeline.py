@@ -22,12 +22,13 @@ from densekit.experiments import results
 from densekit.experiments.experiment import Experiment
 from densekit.experiments.proposals import read_proposals
 from densekit.experiments.trainers import fitting_trainer, scoring_trainer
+from densekit.experiments.weights import starting_detector, trained_weights
 from densekit.files import write_detections, write_truth
 from densekit.modules.detector import Detector, Proposer
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.predictor import Predictor, save_weights
 from densekit.modules.siamese import SiameseNetwork
-from densekit.runs import SCORED_SPLITS, Run
+from densekit.runs import SCORED_SPLITS, Run, write_json
 
 _SIAMESE_SHARE_OF_MINUTES = 0.4
 _BATCHES_TO_FIND_A_PAIR = 50
@@ -37,7 +38,7 @@ def run_experiment(experiment: Experiment) -> Run | None:
     """Returns the finished run on the main rank."""
     folder, data = experiment.folder, experiment.data
     # Read before any rank writes, so that all take the same path.
-    trained = {stage: folder.weights_file(stage).is_file() for stage in ("detector", "siamese")}
+    trained = {stage: trained_weights(experiment, stage) for stage in ("detector", "siamese")}
     gathered = {split: folder.candidates_file(split).is_file() for split in SCORED_SPLITS}
 
     for split in SCORED_SPLITS:
@@ -48,7 +49,7 @@ def run_experiment(experiment: Experiment) -> Run | None:
     if experiment.options.proposals:
         proposers = read_proposals(experiment.options.proposals, data)
     else:
-        detector = experiment.cli.build_model(pretrained=not trained["detector"])
+        detector = starting_detector(experiment, trained=bool(trained["detector"]))
         proposers = dict.fromkeys(data.splits, detector)
         data.train_dataloader()  # refuses an unreadable val or test image before anything is written
     if experiment.siamese_rows:
@@ -56,11 +57,11 @@ def run_experiment(experiment: Experiment) -> Run | None:
     experiment.claim_folder()
 
     def train_once(stage: str, network: torch.nn.Module, fit: Callable[[], None]) -> None:
-        if trained[stage]:
-            network.load_state_dict(load_file(folder.weights_file(stage)))
-            return
-        fit()
-        if experiment.is_main_rank:
+        if weights := trained[stage]:
+            network.load_state_dict(load_file(weights))
+        else:
+            fit()
+        if experiment.is_main_rank and weights != folder.weights_file(stage):
             save_weights(network, folder.weights_file(stage))
 
     if detector is not None:
@@ -83,10 +84,10 @@ def run_experiment(experiment: Experiment) -> Run | None:
     if detector is not None:
         Predictor(
             detector.network,
-            results.chosen_merger(run),
+            run.merger(),
             data.class_names,
             data.sizing,
-            siamese if results.chosen_row(run) in experiment.siamese_rows else None,
+            siamese if run.best in experiment.siamese_rows else None,
         ).save(run.model_folder)
     if not run.metrics_file.is_file():
         results.score_rows(run)
@@ -127,7 +128,9 @@ def _fit_siamese(experiment: Experiment, pairwise: PairwiseModule) -> None:
         max_epochs=length.epochs or -1,
         max_steps=-1,
     )
-    data.trainer, data.batch_size = trainer, length.batch_size or data.batch_size
+    # Each rank needs an image, even where the paper's batch is a single one.
+    data.batch_size = max(length.batch_size or data.batch_size, trainer.world_size)
+    data.trainer = trainer
     if options.proposals:  # stored boxes fit only the images as they are
         ordered = data.eval_dataloader("train")
         loader = DataLoader(ordered.dataset, None, shuffle=True, num_workers=ordered.num_workers)
@@ -153,6 +156,7 @@ def _gather_candidates(
         return
     truth = experiment.data.splits[split].truth_set
     write_truth(experiment.folder.truth_file(split), truth)
+    write_json(experiment.folder.timing_file, {"seconds_per_image": collector.seconds_per_image})
     # The plain candidates go last, since they mark the stage as finished.
     for kind, found in sorted(collector.collected.items(), key=lambda item: item[0], reverse=True):
         write_detections(

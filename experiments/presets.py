@@ -53,7 +53,7 @@ def choose_for_objects(train: Split, sizing: Sizing) -> tuple[dict[str, Any], di
     }
     network = {
         "strides": doubling(finest, coarsest),
-        "backbone_stride": 16 if coarsest < 16 else 32,
+        "backbone_stride": min(2 * coarsest, 32),
         "clip_boxes": _stay_inside(train),
     }
     return data, network

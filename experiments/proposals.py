@@ -1,14 +1,19 @@
-"""Box files that stand in for a detector, as DPM's do in the Pairwise-NMS paper."""
+"""Boxes that stand in for a detector: files, as DPM's arrive, or a monkey's guesses."""
 
 import glob
 from dataclasses import replace
 
-from densekit.datamodules.base import DenseDataModule
+import torch
+
+from densekit.datamodules import DenseDataModule, Split
 from densekit.detections import Detections, Truth, TruthSet
 from densekit.errors import InputError
 from densekit.files import align, read_detections
 from densekit.files.alignment import match_images
+from densekit.geometry import boxes_around, sizes
 from densekit.modules.detector import Proposer, StoredProposals
+
+MONKEY = "monkey"
 
 
 def read_proposals(pattern: str, data: DenseDataModule) -> dict[str, Proposer]:
@@ -16,6 +21,12 @@ def read_proposals(pattern: str, data: DenseDataModule) -> dict[str, Proposer]:
 
     Boxes on images outside the data set are left out: a detector's file may cover more frames.
     """
+    if pattern == MONKEY:
+        train = data.splits["train"]
+        return {
+            name: StoredProposals(_random_boxes(train, split), len(split))
+            for name, split in data.splits.items()
+        }
     paths = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207  (the pattern may be absolute)
     if not paths:
         raise InputError(f"No file matches --proposals {pattern}. Name a box file, or a glob.")
@@ -47,3 +58,20 @@ def read_proposals(pattern: str, data: DenseDataModule) -> dict[str, Proposer]:
         proposers[name] = StoredProposals(replace(own, image_index=own.images - first), len(split))
         first += len(split)
     return proposers
+
+
+def _random_boxes(train: Split, split: Split) -> Detections:
+    """As many boxes as a random training image has, of random training boxes' relative sizes."""
+    objects = train.truth[~train.truth.ignored]
+    counts = objects.images.bincount(minlength=len(train))[torch.randint(len(train), (len(split),))]
+    images = torch.arange(len(split)).repeat_interleave(counts)
+    models = objects[torch.randint(len(objects), (len(images),))]
+    extent = torch.from_numpy(split.sizes).float()[images]
+    size = sizes(models.boxes) / torch.from_numpy(train.sizes)[models.images] * extent
+    centre = size / 2 + torch.rand(len(images), 2) * (extent - size)
+    return Detections(
+        boxes=boxes_around(centre, size),
+        scores=torch.rand(len(images)),
+        labels=models.labels,
+        image_index=images,
+    )

@@ -65,16 +65,15 @@ def expand(arguments: Sequence[str]) -> list[str]:
     return expanded
 
 
-def stated_options(expanded: Sequence[str]) -> set[str]:
-    """The dotted names, without `init_args`, that the arguments or their recipes set."""
-    names: set[str] = set()
-    for word in expanded:
+def stated_options(expanded: Sequence[str]) -> dict[str, Any]:
+    """What the arguments and their recipes set, by dotted name without `init_args`."""
+    options: dict[str, Any] = {}
+    for word, following in zip(expanded, [*expanded[1:], None], strict=False):
         if word.startswith("--config="):
-            recipe = yaml.safe_load(Path(word.removeprefix("--config=")).read_bytes())
-            names |= flattened(recipe).keys()
+            options |= flattened(yaml.safe_load(Path(word.removeprefix("--config=")).read_bytes()))
         elif word.startswith("--"):
-            names.add(word[2:].replace("init_args.", ""))
-    return names
+            options[word[2:].replace("init_args.", "")] = following
+    return options
 
 
 def flattened(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import Any
 from pytorch_lightning.loggers import WandbLogger
 
 from densekit.experiments.report import write_report
-from densekit.files.text import read_json
+from densekit.experiments.tables import tables_of
 from densekit.runs import SCORED_SPLITS, Run, write_json
-from densekit.tuning import Row, TunedMerger, tune
+from densekit.tuning import Row, tune
 
 
 def tune_rows(run: Run, rows: Mapping[str, Row]) -> None:
@@ -32,27 +32,16 @@ def tune_rows(run: Run, rows: Mapping[str, Row]) -> None:
     write_json(run.tuning_file, {"best": tuning.best, "scores": scores, "notes": tuning.notes})
 
 
-def chosen_row(run: Run) -> str:
-    return read_json(run.tuning_file)["best"]
-
-
-def chosen_merger(run: Run) -> TunedMerger:
-    return run.merger(chosen_row(run))
-
-
 def score_rows(run: Run) -> None:
-    tuning = read_json(run.tuning_file)
     content: dict[str, Any] = {
-        "best": tuning["best"],
+        "best": run.best,
         "objective": run.config["objective"],
-        "cross_validated": tuning["scores"],
-        "notes": tuning["notes"],
+        "cross_validated": run.tuning["scores"],
+        "notes": [*run.tuning["notes"], *filter(None, [run.evaluation().cap_note()])],
     }
     for split in SCORED_SPLITS:
-        content[split] = {row: run.evaluation(row, split).summary() for row in tuning["scores"]}
-    if note := run.evaluation(tuning["best"]).cap_note():
-        content["notes"].append(note)
-    write_json(run.metrics_file, content)
+        content[split] = {row: run.evaluation(row, split).summary() for row in run.rows}
+    write_json(run.metrics_file, content | {"tables": [t._asdict() for t in tables_of(run)]})
 
 
 def publish(run: Run, logger: WandbLogger) -> None:

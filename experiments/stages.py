@@ -15,6 +15,7 @@ from densekit.experiments.experiment import Experiment
 from densekit.experiments.options import ExperimentCLI
 from densekit.experiments.pipeline import fit_detector
 from densekit.experiments.trainers import scoring_trainer
+from densekit.experiments.weights import starting_detector
 from densekit.runs import Run
 
 
@@ -39,7 +40,7 @@ class StageCLI(ExperimentCLI):
         stamp = os.environ.setdefault("DENSEKIT_STARTED", time.strftime("%Y%m%d-%H%M%S"))
         experiment = Experiment(self, default_out=f"runs/{subcommand}-{stamp}")
         if subcommand == "fit":
-            detector = self.build_model()
+            detector = starting_detector(experiment, trained=bool(checkpoint))
             experiment.claim_folder()
             fit_detector(experiment, detector, checkpoint)
         else:

@@ -24,7 +24,7 @@ from densekit.modules.pairs import (
 from densekit.modules.siamese import SiameseDesign
 from densekit.modules.training import Optimiser, ScheduledModule
 
-_SMALL, _ADAMW = SiameseDesign(), Optimiser(backbone_share=0.25)
+_SMALL, _ADAMW = SiameseDesign(), Optimiser(learning_rate=2e-3)
 _VALIDATION_PAIRS_PER_IMAGE = 256
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -37,8 +38,10 @@ class FeaturePyramid(nn.Module):
         for level in reversed(range(len(merged) - 1)):
             merged[level] = merged[level] + _doubled(merged[level + 1], like=merged[level])
         levels = [output(m) for output, m in zip(self.outputs, merged, strict=False)]
-        for position, extra in enumerate(self.extras):
-            levels.append(extra(levels[-1].relu() if position else levels[-1]))
+        # These maps can be one cell wide, where a CPU's bfloat16 convolution gives NaN gradients.
+        with torch.autocast(maps[0].device.type, enabled=False):
+            for position, extra in enumerate(self.extras):
+                levels.append(extra((levels[-1].relu() if position else levels[-1]).float()))
         return levels
 
 

@@ -27,7 +27,7 @@ class Optimiser:
     """
 
     name: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = 2e-3
+    learning_rate: float = 5e-3
     backbone_share: float = 1.0
     weight_decay: float = 0.05
     warmup: float = 0.03

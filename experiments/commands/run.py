@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import click
 
-from densekit.experiments.commands.shared import print_figures, print_notes
+from densekit.experiments.commands.shared import print_figures, print_notes, print_table
 from densekit.experiments.recipe_files import bundled_recipes, find_recipe
 
 _PASS_THROUGH = {"ignore_unknown_options": True}
@@ -42,6 +42,8 @@ def run(recipe: str, overrides: tuple[str, ...], **shorthands: object) -> None:
             for row, of in finished.metrics["test"].items()
         }
         print_figures("\nTest figures. * is the row that val chose.", rows)
+        for table in finished.metrics["tables"]:
+            print_table(**table)
         click.echo(f"Report: {finished.report_file}")
 
 

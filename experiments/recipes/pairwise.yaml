@@ -1,6 +1,7 @@
 # Overlapping objects, such as people in a crowd: both forms of Pairwise-NMS against Soft-NMS.
 base: quick
 objective: ap50
+tables: [occlusion, gains]
 paste: 0.3
 model:
   network:

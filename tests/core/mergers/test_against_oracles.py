@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import densekit
-from densekit.files import read_detections
+from benchmarks.inputs import images_of
 from densekit.mergers import Em, EmPaper, Greedy
 from densekit.overlaps import index_boxes
 from tests.core.mergers.oracles import naive_pairwise_nms, naive_paper_em, naive_soft_nms
@@ -55,8 +55,7 @@ def test_nms_equals_torchvision(device, scene, threshold, dtype):
 
 
 def test_nms_equals_torchvision_on_real_shelves(roomy_device, real_data):
-    shelves = read_detections(real_data / "candidates/shelves.csv.gz").detections
-    image = shelves[shelves.images == 3]
+    image = images_of(real_data, "shelves")[3]
     for threshold in np.linspace(0, 1, 21):
         kept = densekit.nms(image.boxes.to(roomy_device), image.scores, threshold)
         assert kept.tolist() == torchvision.ops.nms(image.boxes, image.scores, threshold).tolist()
@@ -122,8 +121,7 @@ def test_paper_em_equals_a_naive_loop(device, seed):
 
 @pytest.mark.parametrize("name", ["nuclei", "pets"])
 def test_paper_em_equals_a_naive_loop_on_real_candidates(roomy_device, real_data, name):
-    found = read_detections(real_data / f"candidates/{name}-val.csv.gz")
-    images = found.detections.unbatch(len(found.image_names))[:5]
+    images = images_of(real_data, f"{name}-val")[:5]
     same, total = np.sum([share_reproduced(image, roomy_device) for image in images], axis=0)
     assert same / total >= 0.99
 

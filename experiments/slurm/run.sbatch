@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# `densekit run` on a cluster. At its time limit the job saves, requeues itself, and goes on.
+#
+#   sbatch [sbatch options] run.sbatch RECIPE --data DIR --out RUN
+#
+# Activate the environment first, and keep RUN on storage that every node sees.
+#SBATCH --job-name=densekit
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+#SBATCH --signal=B:USR1@180
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+srun densekit run "$@" &
+step=$!
+
+stop_and_requeue() {
+  # This reaches every rank. They finish their step, save, and exit with 143.
+  scancel --signal=TERM "$SLURM_JOB_ID"
+  wait "$step" && exit 0
+  scontrol requeue "$SLURM_JOB_ID"
+}
+trap stop_and_requeue USR1
+
+wait "$step"

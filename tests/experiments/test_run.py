@@ -1,0 +1,197 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from torchvision.transforms.functional import pil_to_tensor
+
+import densekit as library
+from densekit.files import read_detections
+from densekit.metrics.evaluation import REPORTED
+from densekit.runs import Run
+from tests import wandb_files
+from tests.experiments.small_runs import TINY_DEMO
+
+ROWS = ["greedy", "soft-linear", "soft-gaussian", "em-paper", "em"]
+OPTIONS = [*TINY_DEMO, "--data.classes=2"]
+
+
+@pytest.fixture(scope="module")
+def run(densekit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "demo"
+    output = densekit("run", *OPTIONS, "--out", folder).stdout
+    assert all(row in output for row in ROWS)
+    return Run(folder)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_run_learns_and_compares_every_row(run):
+    metrics = json.loads(run.metrics_file.read_text())
+    assert metrics["best"] in metrics["test"]
+    assert all(set(metrics["test"][row]) == set(REPORTED) for row in ROWS)
+    assert metrics["test"]["em"]["ap50"] > 0.1
+    assert "em-paper" in run.report_file.read_text()
+
+
+def test_wandb_holds_every_metric_and_an_overlay(run):
+    history = wandb_files.history(run.path)
+    logged = {key: value for entry in history for key, value in entry.items()}
+    for row in ROWS:
+        for name in REPORTED:
+            assert f"val/{row}/{name}" in logged
+            assert logged[f"test/{row}/{name}"] == run.metrics["test"][row][name]
+    assert {"train/objectness", "train/box", "train/soft_iou"} <= logged.keys()
+    assert set(logged["val/overlays.all_boxes"][0]) == {*ROWS, "truth"}
+    assert (
+        next(run.path.glob("wandb/*/files")).joinpath(logged["val/overlays.filenames"][0]).is_file()
+    )
+
+
+def test_predict_gives_the_boxes_and_counts_that_the_run_scored(densekit, run, tmp_path):
+    shutil.copytree(run.model_folder, tmp_path / "model")
+    densekit(
+        "predict", tmp_path / "model", run.path / "data/images/test", "--out", tmp_path, "--coco"
+    )
+
+    scored = run.evaluation()
+    for name in ("detections.csv", "detections.json"):
+        written = read_detections(tmp_path / name).detections
+        expected = scored.counted[scored.counted.images.argsort(stable=True)]
+        torch.testing.assert_close(written.boxes, expected.boxes)
+    counts = pd.read_csv(tmp_path / "counts.csv")
+    assert counts["count"].tolist() == scored.counts.flatten().tolist()
+    assert len(list((tmp_path / "overlays").iterdir())) == 3
+
+
+def test_the_whole_predicted_list_gets_the_runs_scores_from_evaluate(densekit, run, tmp_path):
+    densekit("predict", run.path, run.path / "data/images/test/*.jpg", "--out", tmp_path, "--all")
+    result = densekit(
+        "evaluate", tmp_path / "detections.csv", "--truth", run.path / "data", "--json"
+    )
+    figures = json.loads(result.stdout)
+    assert {name: figures[name] for name in REPORTED} == pytest.approx(
+        run.metrics["test"][run.best]
+    )
+
+
+def test_python_takes_files_pillow_images_arrays_and_tensors(run):
+    model, path = library.load(run.path, "cpu"), run.image_paths()[0]
+    expected = model.predict(path)
+    assert len(expected) == run.evaluation().counts[0].sum() > 0
+    with Image.open(path) as image:
+        tensor = pil_to_tensor(image)
+        for source in (image, tensor.permute(1, 2, 0).numpy(), tensor, tensor / 255):
+            assert torch.equal(model.predict(source).boxes, expected.boxes)
+    with pytest.raises(ValueError, match="image must be"):
+        model.predict(tensor.float())
+
+
+def test_predict_names_an_unreadable_file_and_keeps_namesakes_apart(densekit, run, tmp_path):
+    for folder, image in zip("ab", run.image_paths(), strict=False):
+        (tmp_path / "in" / folder).mkdir(parents=True)
+        shutil.copy(image, tmp_path / "in" / folder / "photo.jpg")
+    (tmp_path / "in/broken.jpg").write_text("no picture")
+
+    for _ in range(2):  # the second time, the first one's overlays lie among the input
+        result = densekit(
+            "predict", run.path, tmp_path / "in", "--out", tmp_path / "in", fails=True
+        )
+
+    assert "broken.jpg" in result.stderr
+    names = pd.read_csv(tmp_path / "in/counts.csv")["image_name"].unique().tolist()
+    assert names == ["a/photo.jpg", "b/photo.jpg"]
+
+
+def test_a_finished_run_is_not_repeated(densekit, run):
+    before = snapshot(run.path)
+    assert "em-paper" in densekit("run", *OPTIONS, "--out", run.path).stdout
+    assert snapshot(run.path) == before
+
+
+def test_an_out_that_holds_something_else_is_left_alone(densekit, run):
+    before = snapshot(run.path)
+    other = densekit("run", *OPTIONS, "--seed", 1, "--out", run.path, fails=True)
+    assert "another experiment: seed_everything was 0, and is now 1" in other.stderr
+    not_a_run = densekit("run", *OPTIONS, "--out", run.path / "data", fails=True)
+    assert "is no densekit run" in not_a_run.stderr
+    assert snapshot(run.path) == before
+
+
+def test_the_test_stage_scores_tuned_mergers_as_the_run_did(densekit, run, tmp_path):
+    densekit("test", "--config", run.config_file, "--tuned", run.path, "--out", tmp_path)
+    logged = {key: v for entry in wandb_files.history(tmp_path) for key, v in entry.items()}
+    for row, figures in run.metrics["test"].items():
+        assert {name: logged[f"test/{row}/{name}"] for name in figures} == pytest.approx(
+            figures, abs=1e-5
+        )
+
+
+def test_fit_then_validate(densekit, tmp_path):
+    options = ["--config", *TINY_DEMO, "--trainer.max_steps=2"]
+    densekit("fit", *options, "--out", tmp_path / "fit")
+    checkpoint = tmp_path / "fit/checkpoints/detector.ckpt"
+    scored = densekit("validate", *options, "--ckpt_path", checkpoint, "--out", tmp_path / "val")
+    assert "em-paper" in scored.stdout
+    untrained = densekit("validate", *options, "--out", tmp_path / "none", fails=True)
+    assert "needs trained weights" in untrained.stderr
+
+
+def test_fine_tuning_starts_from_a_run_with_other_classes(densekit, run, tmp_path):
+    options = [
+        *TINY_DEMO,
+        "--trainer.max_steps=1",
+        "--model.optimiser.learning_rate=0",
+        "--data.classes=3",
+    ]
+    densekit("fit", "--config", *options, "--start_from", run.path, "--out", tmp_path)
+    tuned = torch.load(tmp_path / "checkpoints/detector.ckpt")["state_dict"]
+    heads = library.load(run.path, "cpu").detector.heads
+    assert torch.equal(tuned["network.heads.box.weight"], heads.box.weight)
+    assert len(tuned["network.heads.objectness.weight"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["demmo"], "Did you mean demo?"),
+        (["quick"], "--data DIR"),
+        (["quick", "--data", "nowhere"], "nowhere"),
+        (["quick", "--data", "malformed"], "not valid JSON"),
+        (["quick", "--data", "boxless"], "no boxes"),
+        (["demo", "--minutes", "0"], "--minutes must be above 0"),
+        (["demo", "--minuts", "3"], "--minuts"),
+        (["demo", "--data.bach_size", "3"], "bach_size"),
+        ([*TINY_DEMO, "--rows", "{gredy: null}"], "no method 'gredy'"),
+        ([*TINY_DEMO, "--rows", "{em: {powr: 2}}"], "no setting 'powr'"),
+        ([*TINY_DEMO, "--rows", "{pairwise: null}"], "needs embeddings"),
+        ([*TINY_DEMO, "--model.network.backbone", "resnet19"], "timm has no model"),
+        (
+            [*TINY_DEMO, "--model.pretrained=true", "--model.network.backbone=resnet18.none"],
+            "resnet18.none",
+        ),
+        ([*TINY_DEMO, "--proposals", "absent.csv"], "No file matches"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_writes_nothing(
+    densekit, tmp_path, monkeypatch, words, message
+):
+    monkeypatch.chdir(tmp_path)
+    images = [{"id": n, "file_name": f"{n}.png", "width": 32, "height": 32} for n in range(9)]
+    labels = json.dumps(
+        {"images": images, "annotations": [], "categories": [{"id": 1, "name": "a"}]}
+    )
+    for folder, text in {"boxless": labels, "malformed": labels[:-9]}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "annotations.json").write_text(text)
+        for number in range(9):
+            Image.new("L", (32, 32), 20 * number).save(tmp_path / folder / f"{number}.png")
+
+    result = densekit("run", *words, "--out", "out", fails=True)
+
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()
