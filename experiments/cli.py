@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from densekit.errors import InputError
-from densekit.experiments.commands import data, evaluate, merge, predict, run, tune
+from densekit.experiments.commands import dashboard, data, evaluate, merge, predict, report, run, tune
 
 _NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
@@ -32,6 +32,8 @@ class _Commands(click.Group):
         merge.merge,
         tune.tune,
         evaluate.evaluate,
+        report.report,
+        dashboard.dashboard,
         data.data,
         run.fit,
         run.validate,

@@ -21,6 +21,8 @@ from densekit.errors import InputError
 from densekit.experiments import results
 from densekit.experiments.experiment import Experiment
 from densekit.experiments.proposals import read_proposals
+from densekit.experiments.publishing import publish
+from densekit.experiments.report import write_report
 from densekit.experiments.trainers import fitting_trainer, scoring_trainer
 from densekit.experiments.weights import starting_detector, trained_weights
 from densekit.files import write_detections, write_truth
@@ -92,7 +94,8 @@ def run_experiment(experiment: Experiment) -> Run | None:
     if not run.metrics_file.is_file():
         results.score_rows(run)
     if not run.report_file.is_file():
-        results.publish(run, experiment.logger)
+        publish(run, experiment.logger)
+        write_report([run], run.report_file)  # which marks the run as finished
     return run
 
 

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pytorch_lightning.loggers import WandbLogger
-
-from densekit.experiments.report import write_report
 from densekit.experiments.tables import tables_of
 from densekit.runs import SCORED_SPLITS, Run, write_json
 from densekit.tuning import Row, tune
@@ -42,16 +39,3 @@ def score_rows(run: Run) -> None:
     for split in SCORED_SPLITS:
         content[split] = {row: run.evaluation(row, split).summary() for row in run.rows}
     write_json(run.metrics_file, content | {"tables": [t._asdict() for t in tables_of(run)]})
-
-
-def publish(run: Run, logger: WandbLogger) -> None:
-    """Log the test figures, then write the report, which marks the run as finished."""
-    logger.log_metrics(
-        {
-            f"test/{row}/{name}": value
-            for row, figures in run.metrics["test"].items()
-            for name, value in figures.items()
-            if value is not None
-        }
-    )
-    write_report([run], run.report_file)
