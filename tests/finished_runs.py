@@ -34,7 +34,7 @@ ROWS = {
 
 
 def once(build):
-    """Share a result between test folders, as only a fixture in the top conftest otherwise could."""
+    """Like a session fixture, for tests in several folders."""
     built = []
 
     @wraps(build)

@@ -80,8 +80,12 @@ def plot_counts(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def plot_true_ious(ious: pd.DataFrame, score: str = "soft_iou") -> Figure:
-    """The density of a table from `true_ious`, and the mean true IoU at each score."""
+def plot_true_ious(ious: pd.DataFrame, score: str | None = None) -> Figure:
+    """The density of a table from `true_ious`, and the mean true IoU at each score.
+
+    The score is Soft-IoU unless the detector has none, or another is named.
+    """
+    score = score or ("soft_iou" if "soft_iou" in ious else "objectness")
     figure, axes = chart({"soft_iou": "Soft-IoU"}.get(score, score.capitalize()), "True IoU")
     span = ious[score].min(), ious[score].max()
     edges = np.linspace(min(0, span[0]), max(1, span[1]), 41)

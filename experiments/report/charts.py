@@ -41,8 +41,7 @@ def draw_charts(contest: Contest) -> dict[str, dict[str, Markup]]:
 def _evidence(contest: Contest) -> dict[str, Figure]:
     figures = {}
     if len(contest.ious):
-        score = "soft_iou" if "soft_iou" in contest.ious else "objectness"
-        figures["Predicted and true overlap"] = analysis.plot_true_ious(contest.ious, score)
+        figures["Predicted and true overlap"] = analysis.plot_true_ious(contest.ious)
     for name, (run, row) in contest.entries.items():
         if isinstance(merger := run.merger(row).merger, Pairwise):
             candidates, truth = run.candidates("test", row), run.truth().truth
