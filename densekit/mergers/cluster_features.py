@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from densekit.detections import Detections
-from densekit.geometry import area
+from densekit.geometry import area, sizes
 from densekit.mergers.base import select
 from densekit.overlaps import Pairs, index_boxes
 from densekit.overlaps.segments import segment_max, segment_mean, segment_sum
@@ -70,9 +70,10 @@ def grown(boxes: Tensor, growth: Tensor) -> Tensor:
     return torch.addcmul(boxes, growth.T, _outwards(boxes))
 
 
-def growth_between(boxes: Tensor, targets: Tensor) -> Tensor:
-    """The (4, K) growth that turns each box into its target."""
-    return ((targets - boxes) / _outwards(boxes)).T.contiguous()
+def growth_between(boxes: Tensor, rows: Tensor, targets: Tensor, target_rows: Tensor) -> Tensor:
+    """The (4, P) growth that turns each box in `rows` into its target in `target_rows`."""
+    offsets = targets.index_select(0, target_rows).sub_(boxes.index_select(0, rows))
+    return offsets.div_(_outwards(boxes).index_select(0, rows)).T.contiguous()
 
 
 def _describe(candidates: Detections, groups: Tensor | None, iou_threshold: float) -> Described:
@@ -92,7 +93,8 @@ def _describe(candidates: Detections, groups: Tensor | None, iou_threshold: floa
 
 def _outwards(boxes: Tensor) -> Tensor:
     """From each side's opposite to itself."""
-    return boxes - boxes.roll(2, dims=1)
+    size = sizes(boxes)
+    return torch.cat([-size, size], dim=1)
 
 
 def _confidences(boxes: Detections) -> Tensor:
@@ -107,9 +109,7 @@ def _consensus(
     Also returns the narrow view's growth from the seed.
     """
     cluster, box, iou = members
-    growths = growth_between(
-        seeds.boxes.index_select(0, cluster), candidates.boxes.index_select(0, box)
-    )
+    growths = growth_between(seeds.boxes, cluster, candidates.boxes, box)
     confidence = torch.stack([row.index_select(0, box) for row in _confidences(candidates)])
     rows = [torch.ones_like(iou)[None], growths, growths * growths, iou[None], confidence]
     if candidates.embeddings is not None and seeds.embeddings is not None:
@@ -132,25 +132,26 @@ def _rivalry(merged: Detections, groups: Tensor | None) -> tuple[Tensor, Feature
     """How far other clusters explain the same pixels. Also returns each cluster's standing."""
     boxes, scores, count = merged.boxes, merged.scores, len(merged)
     own, other, iou = index_boxes(boxes, groups).pairs(boxes, groups, _NEIGHBOUR_IOU)
-    own_box, their_box = boxes.index_select(0, own), boxes.index_select(0, other)
-    own_area, their_area = area(own_box.unbind(1)), area(their_box.unbind(1))
+    areas = area(boxes.unbind(1))
+    own_area, their_area = areas.index_select(0, own), areas.index_select(0, other)
     iou = iou * (other != own)
     shared = iou * (own_area + their_area) / (1 + iou)
     overlaps = torch.stack([iou, shared / own_area, shared / their_area])
 
-    better, their_score = other < own, scores.index_select(0, other)
+    better, their_score = (other < own).to(iou.dtype), scores.index_select(0, other)
     scored = iou * their_score
-    rows = [*(overlaps * better), scored * better, scored * ~better, their_score * (iou > 0.3)]
-    greatest = torch.stack([segment_max(row, own, count) for row in rows])
+    above = torch.cat([overlaps, scored[None]]) * better
+    others = torch.stack([scored - above[3], their_score * (iou > 0.3)])
+    greatest = segment_max(torch.cat([above, others]), own, count)
     standing = (scores * (1 - greatest[0])).square()
 
     claims = overlaps * standing.index_select(0, other)
-    pull = segment_sum(growth_between(own_box, their_box) * claims[0], own, count)
-    crowding = torch.cat([claims, iou * torch.stack([rows[0], scored])])
-    whole = [greatest, segment_sum(crowding, own, count).log1p()]
+    pull = segment_sum(growth_between(boxes, own, boxes, other) * claims[0], own, count)
+    crowding = torch.cat([claims, iou * torch.stack([above[0], scored])])
+    whole = [greatest, standing[None], segment_sum(crowding, own, count).log1p()]
     if merged.embeddings is not None:
         distance = _distances(merged.embeddings, own, merged.embeddings, other)
-        whole.append(segment_mean(distance[None], rows[3] ** 4, own, count))
+        whole.append(segment_mean(distance[None], above[3] ** 4, own, count))
     return standing, Features(pull[None], torch.cat(whole))
 
 
@@ -164,15 +165,15 @@ def _placing(boxes: Tensor, groups: Tensor | None, standing: Tensor) -> Features
     else:
         present, group = groups.unique(return_inverse=True)
         count = len(present)
-    outwards = _outwards(boxes)
+    extent = _outwards(boxes).abs_()
     reach = torch.cat([-boxes[:, :2], boxes[:, 2:]], dim=1)
     rim = reach.new_empty(count, 4).scatter_reduce_(
         0, group[:, None].expand(-1, 4), reach, "amax", include_self=False
     )
-    at_rim = ((reach - rim.index_select(0, group)) / outwards.abs() * 10).clamp(min=-20).exp()
+    at_rim = ((reach - rim.index_select(0, group)) / extent * 10).clamp(min=-20).exp()
 
-    log_size = outwards.T.abs().log()
-    has_area = log_size.sum(0).isfinite()
+    log_size = extent.T.log()
+    has_area = log_size.sum(0) > -torch.inf
     log_size = log_size.nan_to_num(neginf=0.0)
     typical = segment_mean(log_size, (standing.square() + _TINY) * has_area, group, count)
     aspect = (log_size - log_size.roll(1, dims=0)) * has_area

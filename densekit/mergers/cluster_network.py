@@ -25,9 +25,13 @@ class Perceptrons(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(inputs, K) for all members or (members, inputs, K) in; (members, outputs, K) out."""
-        inputs = inputs.expand(len(self.hidden_bias), -1, -1)
-        hidden = silu(torch.baddbmm(self.hidden_bias, self.hidden_weight, inputs))
-        return torch.baddbmm(self.output_bias, self.output_weight, hidden)
+        weight, bias = self.hidden_weight, self.hidden_bias
+        if inputs.ndim == 2:  # one large product is quicker than one for each member
+            hidden = torch.addmm(bias.flatten(0, 1), weight.flatten(0, 1), inputs)
+            hidden = hidden.unflatten(0, weight.shape[:2])
+        else:
+            hidden = torch.baddbmm(bias, weight, inputs)
+        return torch.baddbmm(self.output_bias, self.output_weight, silu(hidden, inplace=True))
 
 
 class ClusterNetwork(nn.Module):

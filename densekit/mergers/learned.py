@@ -43,11 +43,13 @@ class Learned(Merger):
             )
         if not len(candidates):
             return candidates
-        merged, features, *_ = self.describe(candidates, groups)
-        if len(features) != len(self.network.centre):
-            raise InputError("This learned merger's weights don't fit its settings. Tune again.")
-        with torch.autocast(features.device.type, enabled=False):
-            growths, qualities = _on_device(self.network, features.device)(features)
+        device = candidates.boxes.device
+        network = _on_device(self.network, device)
+        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+            merged, features, *_ = self.describe(candidates, groups)
+            if len(features) != len(network.centre):
+                raise InputError("The learned merger's weights don't fit its settings. Tune again.")
+            growths, qualities = network(features)
         return ranked(merged, growths.mean(0), qualities.mean(0))
 
     def describe(self, candidates: Detections, groups: Tensor | None) -> Described:

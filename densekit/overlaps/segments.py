@@ -23,8 +23,9 @@ def segment_mean(values: Tensor, weights: Tensor, segments: Tensor, count: int) 
 
 
 def segment_max(values: Tensor, segments: Tensor, count: int) -> Tensor:
-    """The greatest of the (N,) non-negative `values` in each segment; 0 for an empty one."""
-    return values.new_zeros(count).scatter_reduce_(0, segments, values, "amax")
+    """The greatest of the (N,) or (F, N) non-negative `values` in each segment; 0 if empty."""
+    greatest = values.new_zeros(*values.shape[:-1], count)
+    return greatest.scatter_reduce_(-1, segments.expand_as(values), values, "amax")
 
 
 def segment_median(values: Tensor, segments: Tensor, count: int) -> Tensor:

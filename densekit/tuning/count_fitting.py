@@ -19,30 +19,29 @@ from densekit.tuning.labelled import Labelled
 _EVEN_KNOTS = np.linspace(0, 1, 21)
 _LIST_LENGTHS = np.linspace(0.7, 1.3, 25)
 _REPEAT_THRESHOLDS = (1.0, 0.6, 0.5, 0.4, 0.3)
+# Ramps whose error is within about this share of the least are as good as the data can tell.
+_TOLERANCE = 0.04
 
 
 class CountingRules:
     """The counting rules worth trying on one merged list, to be judged by any of its images."""
 
     def __init__(self, merged: Detections, data: Labelled) -> None:
-        self._data = data
         objects = torch.from_numpy(data.evaluation(merged).objects).flatten()
-        self._distinct, self._at_true_count = {}, {}
+        self._found: dict[float, Array] = {}
+        self._ramps: dict[float, Ramps] = {}
         for overlap in _REPEAT_THRESHOLDS:
             distinct = merged[nms(merged.boxes, merged.scores, overlap, labels=data.cells(merged))]
             counted = segment_top(data.cells(distinct), objects)
-            self._distinct[overlap] = distinct
-            self._at_true_count[overlap] = data.evaluation(replace(distinct, counted=counted))
-        self._ramps: dict[float, Ramps] = {}
+            evaluation = data.evaluation(replace(distinct, counted=counted))
+            self._found[overlap], self._ramps[overlap] = evaluation.found, Ramps(evaluation)
 
     def best(self, images: Array) -> Counting:
-        """First what a repeat is, by F1 at the true count; then how many to count, by its error."""
-        overlap = max(
-            _REPEAT_THRESHOLDS, key=lambda at: self._at_true_count[at].found[images].sum()
-        )
-        if overlap not in self._ramps:
-            self._ramps[overlap] = Ramps(self._data.evaluation(self._distinct[overlap]))
-        return Counting(*self._ramps[overlap].best(images), iou_threshold=overlap)
+        """What a repeat is, by F1 at the true count; then how many to count, by its error."""
+        overlap = max(self._found, key=lambda overlap: self._found[overlap][images].sum())
+        with_repeats, without = self._ramps[1.0], self._ramps[overlap]
+        add = with_repeats.least_error(images) < (1 + _TOLERANCE) * without.least_error(images)
+        return Counting(*(with_repeats if add else without).best(images), overlap, add)
 
 
 class Ramps:
@@ -70,11 +69,15 @@ class Ramps:
             self._ends += [(float(low), float(high)) for high in (low, *highs)]
         self._errors = np.vstack(errors)
 
+    def least_error(self, images: Array) -> float:
+        return float(self._errors[:, images].sum(1).min())
+
     def best(self, images: Array) -> tuple[float, float]:
-        """The ends of least absolute error on a mask of images; of equals, the middle one."""
+        """The mean ends of the ramps that err least. The single best would be partly luck."""
         totals = self._errors[:, images].sum(1)
-        tied = np.flatnonzero(totals == totals.min())
-        return self._ends[tied[len(tied) // 2]]
+        weights = np.exp((totals.min() - totals) / (_TOLERANCE * totals.min() + 1e-9))
+        low, high = np.average(self._ends, axis=0, weights=weights).tolist()
+        return low, high
 
 
 def conformal_margin(held_out: Sequence[Evaluation]) -> float | None:

@@ -24,14 +24,16 @@ class Counting:
     Attributes:
         none_below: the score at which a box's share starts to rise from 0.
         whole_from: the score at which it reaches 1. If the two are equal, this is a threshold.
-        iou_threshold: a box that overlaps a better one above this repeats it, and has no share.
-            AP rewards keeping such boxes low in the list; a count must leave them out.
+        iou_threshold: a box that overlaps a better one above this repeats it, and is not counted.
+        repeats_add: whether a repeat's share still adds to the count, as the sign of an object
+            that was missed.
         margin: the interval around a count `n` is ± margin × √(n + 1). None if unknown.
     """
 
     none_below: float = 0.5
     whole_from: float = 0.5
     iou_threshold: float = 1.0
+    repeats_add: bool = True
     margin: float | None = None
 
     def shares(self, scores: Tensor) -> Tensor:
@@ -42,18 +44,23 @@ class Counting:
     def __call__(self, merged: Detections) -> Detections:
         """Mark the counted boxes of a list that is ranked best first."""
         shares = self.shares(merged.scores.double())
-        rows = shares.nonzero()[:, 0]
-        cells = select(groups_of(merged.image_index, merged.labels), rows)
+        head = shares.nonzero()[:, 0]  # no other box can be counted
+        shares = shares[head]
+        cells = groups_of(select(merged.image_index, head), merged.labels[head])
         if self.iou_threshold < 1:
-            index = index_boxes(merged.boxes[rows], cells)
-            kept = index.suppress(merged.scores[rows], self.iou_threshold)
-            rows, cells = rows[kept], select(cells, kept)
-        if cells is None or not len(cells):
-            rows = rows[: round(shares[rows].sum().item())]
+            rows = index_boxes(merged.boxes.index_select(0, head), cells).suppress(
+                merged.scores[head], self.iou_threshold
+            )
         else:
-            totals = segment_sum(shares[rows][None], cells, int(cells.max()) + 1)[0]
-            rows = rows[segment_top(cells, totals.round().long())]
-        counted = torch.zeros_like(shares, dtype=torch.bool).index_fill_(0, rows, True)
+            rows = torch.arange(len(shares), device=shares.device)
+        if not self.repeats_add:
+            shares = torch.zeros_like(shares).index_copy_(0, rows, shares[rows])
+        if cells is None:
+            rows = rows[: round(shares.sum().item())]
+        else:
+            totals = segment_sum(shares[None], cells, int(cells.max()) + 1)[0]
+            rows = rows[segment_top(cells[rows], totals.round().long())]
+        counted = torch.zeros_like(merged.scores, dtype=torch.bool).index_fill_(0, head[rows], True)
         return replace(merged, counted=counted)
 
     def interval(self, counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,20 +14,19 @@ from densekit.mergers.cluster_network import GROWTH_UNIT, ClusterNetwork, Percep
 from densekit.mergers.learned import Learned, ranked
 from densekit.metrics.matching import IGNORED, match, overlapping
 from densekit.overlaps.segments import segment_max
-from densekit.tuning.labelled import Labelled
+from densekit.tuning.labelled import FOLDS, Labelled
 
 HIDDEN = 32
-# Training takes a step for each labelled object, within these bounds.
-LEAST_STEPS, MOST_STEPS = 200, 1000
+STEPS_PER_IMAGE, LEAST_STEPS, MOST_STEPS = 20, 250, 1000
 WARM_UP_STEPS, BATCH, LEARNING_RATE = 20, 256, 0.02
-CORRECTOR_DECAY, JUDGE_DECAY = 0.3, 0.1
+# Weight decay grows as images get scarce, or the corrector learns a few images' quirks.
+CORRECTOR_DECAY, JUDGE_DECAY, PLENTY_OF_IMAGES = 0.3, 0.03, 100
 # The first steps see clusters turned and mirrored, which multiplies the data by eight. The last
 # see them as they are, and learn what is not symmetric, such as how labels treat feet.
 MIRRORED_SHARE = 0.7
 _SYMMETRIES = torch.tensor(
     [[(turn + way * side) % 4 for side in range(4)] for way in (1, -1) for turn in range(4)]
 )
-SEED = 0
 
 # The loss of (members, outputs, batch) predictions, given their clusters and the order of sides.
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -53,16 +52,17 @@ def fit_learned(start: Learned, data: Labelled) -> tuple[Learned, Detections]:
         # Most clusters are repeats or background. They are drawn seldom, and weigh more for it.
         interest = clusters.standing.sqrt() + 0.02
         _standardise(network, clusters.features, interest)
-        steps = min(max(len(data.truth), LEAST_STEPS), MOST_STEPS)
+        steps = min(max(STEPS_PER_IMAGE * data.image_count, LEAST_STEPS), MOST_STEPS)
+        scarcity = max(1.0, PLENTY_OF_IMAGES / max(data.image_count, FOLDS)) ** 1.4
         inputs = network.standardised(clusters.features).T.contiguous()
-        trainer = _Trainer(inputs, clusters.side_rows, steps, torch.Generator().manual_seed(SEED))
+        trainer = _Trainer(inputs, clusters.side_rows, steps, torch.Generator().manual_seed(0))
 
         loss, chances = _correction_task(clusters, data.truth)
-        trainer.fit(network.corrector, loss, teaches * chances, CORRECTOR_DECAY)
+        trainer.fit(network.corrector, loss, teaches * chances, CORRECTOR_DECAY * scarcity)
         # The judge learns from held-out corrections, as imperfect as new images' will be.
         corrected = replace(clusters.merged, boxes=grown(clusters.merged.boxes, held_out()[0]))
         loss = _judging_loss(corrected, data.truth, interest.mean() / interest)
-        trainer.fit(network.judge, loss, teaches * interest, JUDGE_DECAY)
+        trainer.fit(network.judge, loss, teaches * interest, JUDGE_DECAY * scarcity)
     return replace(start, network=network), ranked(clusters.merged, *held_out())
 
 
@@ -81,7 +81,7 @@ def _correction_task(clusters: Described, truth: Truth) -> tuple[Loss, Tensor]:
     nearest = pairs.iou == best_iou[pairs.box]
     found = pairs.box[nearest]
     targets = torch.zeros(len(merged), 4)
-    targets[found] = growth_between(merged.boxes[found], objects.boxes[pairs.query[nearest]]).T
+    targets[found] = growth_between(merged.boxes, found, objects.boxes, pairs.query[nearest]).T
     targets /= GROWTH_UNIT
 
     def loss(predicted: Tensor, rows: Tensor, sides: Tensor) -> Tensor:

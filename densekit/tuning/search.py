@@ -22,11 +22,12 @@ Space = dict[str, tuple[Any, ...]]
 
 SOFT_IOU_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 _COARSE_OVERLAPS = (0.3, 0.4, 0.5, 0.6)
-# A walk along one setting ends after this many steps in a row that gain nothing.
+# A walk along one setting ends after this many steps in a row that gain too little to matter.
 _PATIENCE = 2
+_LEAST_GAIN = 2e-4
 # A few settings need no more candidates than this to choose between them, so larger sets are
 # sampled. The paper's EM takes twenty times as long as the others, and gets a smaller sample.
-_SAMPLE, _SLOW_SAMPLE = 200_000, 20_000
+_SAMPLE, _SLOW_SAMPLE = 100_000, 15_000
 
 
 class Trial:
@@ -96,48 +97,57 @@ class Search:
             self._trials[merger] = Trial(merger(self._data.candidates), self._data)
         return self._trials[merger]
 
-    def best(self, images: Array) -> Merger:
-        """The best merger found for a mask of images. The others have no say in it."""
-        images = images[self._sampled]
-        return self._climb(self._best_of(self._starts(images), images), self._space, images)
+    @cached_property
+    def best(self) -> Merger:
+        return self._climb(self._best_of(self._starts()), self._space)
 
-    def _starts(self, images: Array) -> Iterator[Merger]:
+    def best_for(self, images: Array) -> Merger:
+        """Of the settings that the search tried, those that a mask of images would choose."""
+        return self._best_of([self.best, *self._trials], images[self._sampled])
+
+    def _starts(self) -> Iterator[Merger]:
         yield self._start
         if isinstance(self._start, Pairwise) and "distance_threshold" in self._space:
             # The two thresholds trade off along a ridge that single steps can't follow. So look
             # at the tuned greedy NMS, which is the widest distance, and at a coarse grid.
             rest = dict(self._space)
             *distances, widest = rest.pop("distance_threshold")
-            greedy = self._climb(replace(self._start, distance_threshold=widest), rest, images)
+            greedy = self._climb(replace(self._start, distance_threshold=widest), rest)
             yield greedy
             overlaps = _COARSE_OVERLAPS if "iou_threshold" in rest else [self._start.iou_threshold]
             for distance, overlap in product(distances[1::2], overlaps):
                 yield _changed(greedy, distance_threshold=distance, iou_threshold=overlap)
 
-    def _climb(self, merger: Merger, space: Space, images: Array) -> Merger:
+    def _climb(self, merger: Merger, space: Space) -> Merger:
         while True:
             before = merger
             for name, values in space.items():
                 here = getattr(merger, name)
                 higher = [value for value in values if value > here]
                 lower = [value for value in reversed(values) if value < here]
-                ends = [self._walk(merger, name, way, images) for way in (higher, lower)]
-                merger = self._best_of(ends, images)
+                ends = [self._walk(merger, name, way) for way in (higher, lower)]
+                merger = self._best_of([merger, *ends])
             if merger == before:
                 return merger
 
-    def _walk(self, best: Merger, name: str, values: list[Any], images: Array) -> Merger:
+    def _walk(self, best: Merger, name: str, values: list[Any]) -> Merger:
         misses = 0
         for value in values:
             step = _changed(best, **{name: value})
-            best = self._best_of([best, step], images)
+            best = self._best_of([best, step])
             misses = 0 if best is step else misses + 1
             if misses == _PATIENCE:
                 break
         return best
 
-    def _best_of(self, mergers: Iterable[Merger], images: Array) -> Merger:
-        return max(mergers, key=lambda merger: self._trial(merger).merit(self._objective, images))
+    def _best_of(self, mergers: Iterable[Merger], images: Array | None = None) -> Merger:
+        """A later merger has to be clearly better than an earlier one."""
+        images = self._data.everything if images is None else images
+        best, *rest = mergers
+        for merger in rest:
+            held, offered = (self._trial(x).merit(self._objective, images) for x in (best, merger))
+            best = merger if offered > held + _LEAST_GAIN else best
+        return best
 
 
 def _changed(merger: Merger, **settings: Any) -> Merger:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -133,7 +134,7 @@ class TunedMerger:
                     f"{path} has format version {version}, and this densekit reads up to version "
                     f"{FORMAT_VERSION}. Upgrade densekit, or tune again with this one."
                 )
-            merger = build_merger(description["method"], **description["settings"])
+            merger = build_merger(description["method"], **_numbers(description["settings"]))
             return cls(
                 merger.with_weights(load_file(weights_path)),
                 Counting(**_numbers(description["counting"])),
@@ -190,4 +191,6 @@ def stored_files(given: Path) -> tuple[Path, Path]:
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: None if value is None else float(value) for name, value in dict(values).items()}
+    if not all(value is None or math.isfinite(value) for value in dict(values).values()):
+        raise ValueError("a setting is not a finite number")
+    return values

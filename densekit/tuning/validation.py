@@ -19,8 +19,8 @@ from densekit.tuning.learning import fit_learned
 from densekit.tuning.search import Search, search_space
 from densekit.tuning.tuned import TunedMerger, on_whole_pixels
 
-# At a weight of 1 the learned merger would no longer see objectness.
-_MOST_SOFT_IOU = 0.7
+# The learned merger's seeds and weights do best on a mix of objectness and Soft-IoU.
+_SOFT_IOU_RANGE = (0.3, 0.7)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def fit_and_validate(
         choices = [merger] * len(training_sets)
     else:
         search = Search(start, search_space(start, fixed, data), data, objective)
-        merger, *choices = (search.best(images) for images in (data.everything, *training_sets))
+        merger, choices = search.best, [search.best_for(images) for images in training_sets]
 
     @cache
     def outcome(choice: Merger) -> tuple[Detections, CountingRules]:
@@ -94,12 +94,11 @@ def _learned_start(start: Learned, fixed: Mapping[str, Any], data: Labelled) -> 
         soft_iou_weight=start.soft_iou_weight,
         across_classes=start.across_classes,
     )
-    proxy = Search(
-        proxy, search_space(proxy, {**fixed, "iou_threshold": None}, data), data, "ap"
-    ).best(data.everything)
+    space = search_space(proxy, {**fixed, "iou_threshold": start.iou_threshold}, data)
+    found = Search(proxy, space, data, "ap").best
     settings: dict[str, Any] = {
-        "soft_iou_weight": min(proxy.soft_iou_weight, _MOST_SOFT_IOU),
-        "across_classes": proxy.across_classes,
+        "soft_iou_weight": float(np.clip(found.soft_iou_weight, *_SOFT_IOU_RANGE)),
+        "across_classes": found.across_classes,
         "uses_soft_iou": data.candidates.soft_iou is not None,
         "uses_embeddings": data.candidates.embeddings is not None,
     }

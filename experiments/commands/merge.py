@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -79,6 +80,8 @@ def _merger(method: str, assignments: Sequence[str]) -> Merger:
             settings[name] = _TYPES[type(defaults[name])](text)
         except click.BadParameter as error:
             raise InputError(f"Can't set {name}: {error.message}") from None
+        if not math.isfinite(settings[name]):
+            raise InputError(f"Can't set {name}: {text!r} is not a finite number.")
     return build_merger(method, **settings)
 
 
