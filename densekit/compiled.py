@@ -31,6 +31,11 @@ def inlined(function: Function) -> Function:
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
+def summing(function: Function) -> Function:
+    """Like `inlined`, but its sums may be reordered, which lets them be vectorised."""
+    return register_jitable(_nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function)
+
+
 equation = inlined
 
 

@@ -28,7 +28,7 @@ from densekit.experiments.weights import starting_detector, trained_weights
 from densekit.files import write_detections, write_truth
 from densekit.modules.detector import Detector, Proposer
 from densekit.modules.pairwise import PairwiseModule
-from densekit.modules.predictor import Predictor, save_weights
+from densekit.modules.predictor import DESCRIPTION_FILE, Predictor, save_weights
 from densekit.modules.siamese import SiameseNetwork
 from densekit.runs import SCORED_SPLITS, Run, write_json
 
@@ -83,14 +83,10 @@ def run_experiment(experiment: Experiment) -> Run | None:
     run = Run(folder.path)
     if not run.tuning_file.is_file():
         results.tune_rows(run, experiment.rows)
-    if detector is not None:
-        Predictor(
-            detector.network,
-            run.merger(),
-            data.class_names,
-            data.sizing,
-            siamese if run.best in experiment.siamese_rows else None,
-        ).save(run.model_folder)
+    if detector is not None and not (run.model_folder / DESCRIPTION_FILE).is_file():
+        embedder = siamese if run.best in experiment.siamese_rows else None
+        model = Predictor(detector.network, run.merger(), data.class_names, data.sizing, embedder)
+        model.save(run.model_folder)
     if not run.metrics_file.is_file():
         results.score_rows(run)
     if not run.report_file.is_file():

@@ -38,9 +38,10 @@ class StoredProposals(Proposer):
 class Detector(ScheduledModule, Proposer):
     """Trains any network that proposes candidates."""
 
-    def __init__(self, network: CandidateNetwork, optimiser: Optimiser) -> None:
+    # Were this named `network` too, jsonargparse would drop the subclasses' defaults for it.
+    def __init__(self, built: CandidateNetwork, optimiser: Optimiser) -> None:
         super().__init__(optimiser)
-        self.network = network
+        self.network = built
 
     def forward(self, batch: Batch) -> Detections:
         return self.network.candidates(batch.images, batch.scales)

@@ -46,7 +46,7 @@ class Tower(nn.Module):
 
 
 class Heads(nn.Module):
-    """A shared tower, then a branch for what the object is and one for where it is."""
+    """A shared tower, then a branch for what the object is, where it is, and which one it is."""
 
     def __init__(
         self,
@@ -63,14 +63,15 @@ class Heads(nn.Module):
     ) -> None:
         super().__init__()
         self.shapes = shapes
-        self.box_sizes = [4, int(soft_iou), embedding_size]
         self.shared = Tower(width, shared_depth, levels, batch_norm)
         self.object_branch = Tower(width, branch_depth, levels, batch_norm)
         self.box_branch = Tower(width, branch_depth, levels, batch_norm)
         # RetinaNet ends its branches with 3 × 3 layers. Without branches, 1 × 1 does as well.
         side = 3 if branch_depth else 1
         self.objectness = nn.Conv2d(width, shapes * class_count, side, padding=side // 2)
-        self.box = nn.Conv2d(width, shapes * sum(self.box_sizes), side, padding=side // 2)
+        self.box = nn.Conv2d(width, shapes * (4 + soft_iou), side, padding=side // 2)
+        self.embedding_branch = Tower(width, 1 if embedding_size else 0, levels, batch_norm)
+        self.embedding = nn.Conv2d(width, shapes * embedding_size, 1) if embedding_size else None
 
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
@@ -80,12 +81,21 @@ class Heads(nn.Module):
                     nn.init.constant_(layer.bias, starts_at)
 
     def forward(self, levels: Sequence[Tensor]) -> HeadOutputs:
-        objectness, box = [], []
+        objectness, box, embeddings = [], [], []
         for level, features in enumerate(levels):
             shared = self.shared(features, level)
             objectness.append(self._predict(self.objectness, self.object_branch(shared, level)))
             box.append(self._predict(self.box, self.box_branch(shared, level)))
-        return HeadOutputs(torch.cat(objectness, 1), *torch.cat(box, 1).split(self.box_sizes, 2))
+            if self.embedding is not None:
+                looks = self.embedding_branch(shared, level)
+                embeddings.append(self._predict(self.embedding, looks))
+        deltas, soft_iou = torch.cat(box, 1).tensor_split([4], dim=2)
+        return HeadOutputs(
+            torch.cat(objectness, 1),
+            deltas,
+            soft_iou,
+            torch.cat(embeddings, 1) if embeddings else deltas[..., :0],
+        )
 
     def _predict(self, layer: nn.Conv2d, features: Tensor) -> Tensor:
         # Half precision has too few values: scores would tie and edges would move.

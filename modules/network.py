@@ -7,6 +7,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from densekit.detections import Detections, Truth
+from densekit.modules import tiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class CandidateNetwork(nn.Module, ABC):
     """Takes (B, 3, H, W) uint8 RGB images. Boxes are in their pixels unless stated otherwise."""
 
     design: Design
+    # How far from an object's centre the network looks, in pixels, for all that matters.
+    reach = 384
 
     @abstractmethod
     def losses(self, images: Tensor, truth: Truth) -> dict[str, Tensor]:
@@ -35,5 +38,8 @@ class CandidateNetwork(nn.Module, ABC):
 
     def candidates(self, images: Tensor, scales: Tensor) -> Detections:
         """Candidates in pixels of the original images, which `scales` (B, 2) turned into these."""
-        found = self.propose(images)
+        if images.shape[2] * images.shape[3] > tiles.MAX_PASS_PIXELS:
+            found = tiles.propose_in_tiles(self.propose, images, self.reach)
+        else:
+            found = self.propose(images)
         return replace(found, boxes=found.boxes / scales.repeat(1, 2)[found.images])

@@ -14,7 +14,7 @@ from densekit.detections import Detections, Truth
 from densekit.errors import InputError
 from densekit.modules import losses
 from densekit.modules.anchors import AnchorGrid, anchor_grid, decode
-from densekit.modules.assignment import assign_by_overlap, assign_by_quality
+from densekit.modules.assignment import CELLS_PER_OBJECT, assign_by_overlap, assign_by_quality
 from densekit.modules.backbone import Backbone
 from densekit.modules.heads import HeadOutputs, Heads
 from densekit.modules.network import CandidateNetwork, Design
@@ -23,6 +23,8 @@ from densekit.modules.pyramid import FeaturePyramid, doubling
 
 _PAIR_IOU = 0.3
 _PAIRS_PER_IMAGE = 128
+# At full weight, the embedding would take features that the boxes need.
+_EMBEDDING_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +88,7 @@ class SoftIouNetwork(CandidateNetwork):
     def __init__(self, design: SoftIouDesign, pretrained: bool) -> None:
         super().__init__()
         self.design = design
+        self.reach = min(self.reach, CELLS_PER_OBJECT * design.strides[-1])
         self.backbone = Backbone(
             design.backbone,
             doubling(design.strides[0], design.backbone_stride),
@@ -171,7 +174,8 @@ def detection_losses(
     if design.embedding_size:
         pairs = label_pairs(boxes, images, truth, _PAIR_IOU)
         pairs = sample_pairs(pairs, _PAIRS_PER_IMAGE * len(outputs.deltas))
-        terms["embedding"] = contrastive_loss(pairs.distances(embeddings[rows]), pairs.similar)
+        distances = pairs.distances(embeddings[rows])
+        terms["embedding"] = _EMBEDDING_WEIGHT * contrastive_loss(distances, pairs.similar)
     return terms
 
 

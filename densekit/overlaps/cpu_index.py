@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from densekit.compiled import inlined, kernel
+from densekit.compiled import inlined, kernel, summing
 from densekit.geometry import iou_at_most
 from densekit.overlaps.cpu_tree import (
     Array,
@@ -158,11 +158,11 @@ def _pairs(
     return count, (query_of, box_of, ious)
 
 
-@inlined
+@summing
 def _same_object(embeddings: Array, a: Any, b: Any, distance: float) -> bool:
     total = np.float32(0)
     for dimension in range(embeddings.shape[1]):
-        total += abs(embeddings[a, dimension] - embeddings[b, dimension])
+        total += abs(embeddings[np.uint64(a), dimension] - embeddings[np.uint64(b), dimension])
     return total <= distance
 
 

@@ -6,6 +6,8 @@ paste: 0.3
 model:
   network:
     embedding_size: 16
+siamese:
+  pairs_per_image: 8  # its images are small crops
 rows:
   greedy:
   soft-linear:

@@ -89,13 +89,12 @@ def test_a_run_survives_sigterm_and_sigkill(tmp_path):
         return any(folder.glob("wandb/*/files/media/images/val/*"))
 
     assert stop_when(validated, signal.SIGTERM, *command) == 143
-    assert (folder / "checkpoints/detector.ckpt").is_file()
-    weights = folder / "model/detector.safetensors"
+    assert (checkpoint := folder / "checkpoints/detector.ckpt").is_file()
     stop_when((folder / "candidates/val.csv.gz").is_file, signal.SIGKILL, *command)
-    trained_at = weights.stat().st_mtime_ns
+    trained_at = checkpoint.stat().st_mtime_ns
     finish(*command)
 
-    assert weights.stat().st_mtime_ns == trained_at
+    assert checkpoint.stat().st_mtime_ns == trained_at
     assert Run(folder).report_file.is_file()
     steps = [e["trainer/global_step"] for e in wandb_files.history(folder) if "train/loss" in e]
     assert steps == list(range(9, 120, 10))

@@ -6,7 +6,8 @@ import pytest
 
 from densekit.datamodules import PetsDataModule
 from densekit.detections import DetectionSet
-from densekit.experiments.recipe_files import bundled_recipes
+from densekit.experiments.options import ExperimentCLI
+from densekit.experiments.recipe_files import bundled_recipes, flattened
 from densekit.experiments.tables import PUBLISHED
 from densekit.files import write_detections
 from densekit.modules.pairwise import PairwiseModule
@@ -70,6 +71,14 @@ def data_options(recipe, folder):
 
 def test_no_recipe_is_left_out():
     assert sorted([*FORMAT_OF, "demo"]) == bundled_recipes()
+
+
+def test_quick_follows_the_data_unless_told_otherwise(tmp_path):
+    options = ["--config", "quick", *map(str, data_options("quick", tmp_path))]
+    followed = flattened(ExperimentCLI(options).resolved())
+    told = flattened(ExperimentCLI([*options, "--data.scale=4", "--data.crop_size=99"]).resolved())
+    assert (followed["model.network.strides"], followed["data.crop_size"]) == ([4], 64)
+    assert (told["model.network.strides"], told["data.crop_size"]) == ([8], 99)
 
 
 @pytest.mark.parametrize("recipe", FORMAT_OF)

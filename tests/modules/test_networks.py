@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import yaml
@@ -97,18 +99,21 @@ def test_the_paper_configuration_takes_a_step_at_full_size():
 
 
 def test_the_paper_configuration_overfits_two_small_images(tmp_path):
-    shelves = ShelvesDataModule(root=str(tmp_path), train_images=2, image_width=96, image_height=96)
-    batch: Batch = next(iter(shelves.eval_dataloader("train")))
+    # Enlarged, so that the products are the size of RetinaNet's anchors.
+    sizes = {"image_width": 64, "image_height": 64, "scale": 2}
+    shelves = ShelvesDataModule(root=str(tmp_path), train_images=2, **sizes)
+    images, truth, scales, ids = next(iter(shelves.eval_dataloader("train")))
+    batch = Batch(images, replace(truth, boxes=2 * truth.boxes), scales / 2, ids)
     torch.manual_seed(0)
     detector = SoftIouDetector(paper_design(), Optimiser(learning_rate=3e-4, warmup=0.1))
 
-    bare_trainer(max_steps=100).fit(detector, DataLoader([batch] * 100, batch_size=None))
+    bare_trainer(max_steps=80).fit(detector, DataLoader([batch] * 100, batch_size=None))
 
     with torch.no_grad():
         candidates = detector.eval()(batch)
     evaluation = Evaluation(Greedy()(candidates), batch.truth, 2)
-    assert evaluation.metric("ap50") > 0.95
-    assert evaluation.metric("ap") > 0.7
+    assert evaluation.metric("ap") > 0.8
+    assert evaluation.metric("ar300") > 0.9
 
 
 def test_weights_that_cannot_be_downloaded_are_never_replaced_by_random_ones(monkeypatch):
