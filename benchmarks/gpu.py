@@ -1,4 +1,4 @@
-"""A batch of 16 shelf images on a CUDA device. It needs only torch, torchvision, Numba and pandas."""
+"""16 shelf images at once on a CUDA device. This needs only torch, torchvision, Numba and pandas."""
 
 from pathlib import Path
 

@@ -18,7 +18,7 @@ class CollectCandidates(EvaluationCallback):
 
     Attributes:
         collected: a flat batch in the split's order, for `candidates` and any `siamese`.
-        seconds_per_image: the median time of a step and the callbacks before this one, on this rank.
+        seconds_per_image: the median time of a step and of earlier callbacks, on this rank.
     """
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class CollectCandidates(EvaluationCallback):
         self._seconds: list[float] = []
         self._images: dict[tuple[str, int], Detections] = {}
 
-    def on_test_batch_start(self, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def on_test_batch_start(self, *_: Any, **__: Any) -> None:
         self._started = perf_counter()
 
     on_validation_batch_start = on_test_batch_start

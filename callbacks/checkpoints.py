@@ -44,7 +44,7 @@ class LastCheckpoint(Callback):
             for number in _STOP_SIGNALS:
                 signal.signal(number, self._note)
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         stop, unsaved = highest_of_ranks(trainer, self._signal, time.monotonic() - self._saved_at)
         if stop or unsaved > self.seconds:
             trainer.save_checkpoint(self.path, weights_only=False)

@@ -38,7 +38,7 @@ class Pacing(Callback):
         self._started = monotonic()
         self._tick(trainer, pl_module)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         self._tick(trainer, pl_module)
 
     def _tick(self, trainer: Trainer, module: LightningModule) -> None:

@@ -30,7 +30,7 @@ class Progress(ProgressBar):
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         self._open(total=1.0, initial=min(pl_module.progress, 1.0), bar_format=layout)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         assert isinstance(pl_module, ScheduledModule)
         if self._bar is None or trainer.global_step % 5:
             return
@@ -48,18 +48,18 @@ class Progress(ProgressBar):
             batches = trainer.num_test_batches if trainer.testing else trainer.num_val_batches
             self._open(total=sum(batches), unit="batch")
 
-    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         if trainer.state.fn != "fit" and self._bar is not None:
             self._bar.update()
 
-    on_test_start, on_test_batch_end = on_validation_start, on_validation_batch_end  # type: ignore[assignment]
+    on_test_start, on_test_batch_end = on_validation_start, on_validation_batch_end
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if self._bar is not None:
             self._bar.n = self._bar.total
             self._bar.close()
 
-    def on_exception(self, *_: Any) -> None:  # type: ignore[override]
+    def on_exception(self, *_: Any) -> None:
         if self._bar is not None:
             self._bar.close()
 

@@ -21,9 +21,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 def kernel(function: Function) -> Function:
     """Compile for the CPU, releasing the GIL and caching the result on disk."""
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the home folder can be written to
-        return numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[return-value]
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:

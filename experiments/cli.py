@@ -8,7 +8,16 @@ from typing import Any
 import click
 
 from densekit.errors import InputError
-from densekit.experiments.commands import dashboard, data, evaluate, merge, predict, report, run, tune
+from densekit.experiments.commands import (
+    dashboard,
+    data,
+    evaluate,
+    merge,
+    predict,
+    report,
+    run,
+    tune,
+)
 
 _NO_TELEMETRY = {"WANDB_ERROR_REPORTING": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
 

@@ -103,7 +103,7 @@ class ExperimentCLI(LightningCLI):
         add("rows", dict[str, dict[str, Any] | None], {"greedy": None, "em": None}, _ROWS_HELP)
         add("objective", Objective, "ap", "What tuning aims for, and what chooses the best row.")
         add("cap", int | None, 300, "The most detections of a class in an image that AP sees.")
-        add("tables", list[Literal[*TABLES]], [], "Further tables to print.")
+        add("tables", list[Literal[*TABLES]], [], "Further tables to print.")  # type: ignore[valid-type]
         add("published", Literal[*PUBLISHED] | None, None, "Whose figures to set beside ours.")
         add("reuse", str | None, None, "A run whose trained networks to take as they are.")
         add("start_from", str | None, None, "A run whose detector to fine-tune.")

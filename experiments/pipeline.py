@@ -53,7 +53,8 @@ def run_experiment(experiment: Experiment) -> Run | None:
     else:
         detector = starting_detector(experiment, trained=bool(trained["detector"]))
         proposers = dict.fromkeys(data.splits, detector)
-        data.train_dataloader()  # refuses an unreadable val or test image before anything is written
+        if not trained["detector"]:
+            data.train_dataloader()  # refuses an unreadable val or test image, before any writing
     if experiment.siamese_rows:
         pairwise = experiment.cli.build_pairwise(pretrained=not trained["siamese"])
     experiment.claim_folder()

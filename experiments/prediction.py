@@ -22,7 +22,8 @@ from densekit.images import IMAGE_SUFFIXES, find_images, read_image
 from densekit.modules.predictor import Predictor
 from densekit.sizing import Sizing
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _OVERLAYS = "overlays"
 _OVERLAY_SIZING = Sizing(long_side=4096)

@@ -37,11 +37,12 @@ def choose_for_objects(train: Split, sizing: Sizing) -> tuple[dict[str, Any], di
     """The DataModule's and the network's options for the objects as they will be seen."""
     sides = _object_sides(train, sizing)
     large = float(np.quantile(np.sqrt(sides.prod(1)), 0.99))
+    longest = float(np.quantile(sides.max(1), 0.99))
     finest = 8 if np.quantile(sides.min(1), 0.1) >= 16 else 4
     coarsest = min(
         max(finest, 2 ** math.ceil(math.log2(large / CELLS_PER_OBJECT))), _COARSEST_STRIDE
     )
-    crop = min(max(16 * finest, 16 * math.ceil(1.4 * large / 16)), _LARGEST_CROP)
+    crop = min(max(16 * finest, 16 * math.ceil(1.25 * longest / 16)), _LARGEST_CROP)
     # Objects that are as often wide as tall seldom have an up, as with cells or from the air.
     has_no_up = bool(abs(np.median(np.log(sides[:, 0] / sides[:, 1]))) < 0.1)
     crops = 2 ** round(math.log2(_CELLS_PER_STEP / (crop / finest) ** 2))
@@ -68,5 +69,5 @@ def _object_sides(train: Split, sizing: Sizing) -> np.ndarray:
 def _stay_inside(train: Split) -> bool:
     """Whether the labellers cut boxes at the image's edge."""
     boxes, limits = train.truth.boxes.numpy(), train.sizes[train.truth.images.numpy()]
-    crossing = ((boxes[:, :2] < -2) | (boxes[:, 2:] > limits + 2)).any(1)
-    return bool(crossing.mean() < 0.002)
+    overhang = np.maximum(-boxes[:, :2], boxes[:, 2:] - limits).max(1)
+    return bool((overhang > 2).sum() < 0.05 * (overhang > -2).sum())

@@ -78,7 +78,7 @@ def stated_options(expanded: Sequence[str]) -> dict[str, Any]:
 
 def flattened(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested options by their dotted names, as the command line spells them."""
-    options = {}
+    options: dict[str, Any] = {}
     for name, value in section.items():
         if isinstance(value, dict):
             options |= flattened(value, prefix if name == "init_args" else f"{prefix}{name}.")

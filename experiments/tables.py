@@ -150,7 +150,7 @@ def pairs(run: Run, published: dict[str, Any]) -> Table:
     scenes = list(zip(run.candidates().unbatch(images), truth.unbatch(images), strict=True))
     for threshold in (0.0, 0.1, 0.2, 0.3):
         totals = sum(_pair_counts(*scene, threshold) for scene in scenes)
-        paper = published.get(threshold, [None] * 4)
+        paper = published.get(f"above {threshold}", [None] * 4)
         cells = (_beside("objects", int(n), p) for n, p in zip(totals, paper, strict=True))  # type: ignore[arg-type]
         rows.append([f"{threshold:.1f}", *cells])
     header = ["IoU above", "True pairs", "Candidate pairs on 0 objects", "on 1", "on 2"]

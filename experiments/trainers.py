@@ -45,7 +45,7 @@ def fitting_trainer(
     minutes: float | None,
     **length: int,
 ) -> Trainer:
-    """Trains until `minutes` pass, or the `max_epochs` or `max_steps` in `length` or the options."""
+    """Trains until `minutes` pass, or the `max_epochs` or `max_steps` of `length` or options."""
     options, validations = cli.options.trainer, cli.options.validations
     length = {"max_epochs": options.max_epochs or -1, "max_steps": options.max_steps} | length
     if minutes is None and max(length.values()) < 0:

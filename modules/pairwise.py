@@ -118,7 +118,9 @@ class PairwiseModule(ScheduledModule):
             # in particular, and gets a loss of 0.
             boxes, images = boxes.new_zeros(2, 4), images.new_zeros(2)
         embeddings = self.network(batch.images, boxes, images)
-        return LabelledPairs(*position, pairs.similar).distances(embeddings), pairs.similar
+        return pairs._replace(first=position[0], second=position[1]).distances(
+            embeddings
+        ), pairs.similar
 
 
 def pair_accuracy(distances: Tensor, similar: Tensor) -> Tensor:

@@ -111,7 +111,7 @@ def load(folder: str | Path, device: torch.device | str | None = None) -> Predic
 
     def network(role: str) -> Any:
         settings = {k: tuple(v) if isinstance(v, list) else v for k, v in description[role].items()}
-        built = _DESIGNS[settings.pop("kind")](**settings).build(pretrained=False)
+        built = _DESIGNS[str(settings.pop("kind"))](**settings).build(pretrained=False)
         built.load_state_dict(load_file(path.with_name(f"{role}.safetensors")))
         return built.eval().to(device)
 

@@ -71,7 +71,7 @@ class SiameseNetwork(nn.Module):
             else nn.Conv2d(size, size, design.roi_size // 2),
             nn.Flatten(),
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor) -> Tensor:
         """(N, D) float32 embeddings of (N, 4) boxes in pixels of (B, 3, H, W) uint8 images."""

@@ -110,7 +110,7 @@ class SoftIouNetwork(CandidateNetwork):
             soft_iou=design.soft_iou,
             embedding_size=design.embedding_size,
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[HeadOutputs, AnchorGrid]:
         levels = self.pyramid(self.backbone(images))

@@ -1,6 +1,7 @@
 """The evaluator behind training, `evaluate`, `tune` and the report."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ REPORTED = ("ap", "ap50", "ap75", "ar300", "p_at_r50", "mae", "rmse", "f1")
 LOWER_IS_BETTER = ("mae", "rmse", "mr2")
 
 _IOU_50, _IOU_75, _RECALL_50 = 0, 5, 50
-_PRECISION_CELLS = {
+_PRECISION_CELLS: dict[str, Any] = {
     "ap": np.s_[:],
     "ap50": np.s_[_IOU_50],
     "ap75": np.s_[_IOU_75],

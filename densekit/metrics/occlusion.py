@@ -46,8 +46,8 @@ class OcclusionScores:
         """The figures where `low` ≤ occlusion < `high`; a `high` of 1 is included."""
         inside = (self._occlusion >= low) & ((self._occlusion < high) | (high == 1))
         weights = inside * (1.0 if image_weights is None else image_weights[self._images])
-        found, objects = weights @ self._found, weights.sum()
-        figures = operating_point(found, found + weights @ self._wrong, objects)
+        found, objects = float(weights @ self._found), weights.sum()
+        figures = operating_point(found, found + float(weights @ self._wrong), objects)
         return {"objects": int(objects), "f1": figures["f1"], "recall": figures["recall"]}
 
     def bins(self, edges: Sequence[float] = BIN_EDGES) -> dict[str, dict[str, float]]:

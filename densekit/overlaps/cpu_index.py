@@ -159,7 +159,7 @@ def _pairs(
 
 
 @summing
-def _same_object(embeddings: Array, a: Any, b: Any, distance: float) -> bool:
+def _same_object(embeddings: Array, a: Any, b: Any, distance: float) -> Any:
     total = np.float32(0)
     for dimension in range(embeddings.shape[1]):
         total += abs(embeddings[np.uint64(a), dimension] - embeddings[np.uint64(b), dimension])

@@ -45,8 +45,9 @@ def evaluate(
     aligned = align(found, labelled)
     if aligned.truth.ignored.all():
         raise InputError(f"{truth} holds no boxes to score against, or marks them all to ignore.")
+    sections: dict[str, Any] = {}
     if protocol == "crowdhuman":
-        figures, sections = _crowdhuman(aligned, labelled), {}
+        figures = _crowdhuman(aligned, labelled)
     else:
         figures, sections = _coco(aligned, cap or None, occlusion)
 

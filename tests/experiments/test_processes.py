@@ -89,7 +89,8 @@ def test_a_run_survives_sigterm_and_sigkill(tmp_path):
         return any(folder.glob("wandb/*/files/media/images/val/*"))
 
     assert stop_when(validated, signal.SIGTERM, *command) == 143
-    assert (checkpoint := folder / "checkpoints/detector.ckpt").is_file()
+    checkpoint = folder / "checkpoints/detector.ckpt"
+    assert checkpoint.is_file()
     stop_when((folder / "candidates/val.csv.gz").is_file, signal.SIGKILL, *command)
     trained_at = checkpoint.stat().st_mtime_ns
     finish(*command)
