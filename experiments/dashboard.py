@@ -1,5 +1,7 @@
 """The W&B dashboard. Its panels name no row, so it suits every recipe."""
 
+from typing import Any
+
 import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
@@ -14,7 +16,7 @@ _HEADLINE = ("ap", "ap50", "mae")
 
 
 def build_dashboard(entity: str, project: str) -> workspaces.Workspace:
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Results of the chosen merger": [
             panels.BarPlot(title=f"Test {TITLES[metric]}", metrics=[f"best/test/{metric}"])
             for metric in _HEADLINE

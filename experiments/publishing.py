@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 import wandb
@@ -24,7 +25,7 @@ _LONG_SIDE = 1280
 
 def publish(run: Run, logger: WandbLogger) -> None:
     """Log the figures, tables, charts and worst images, and the model if the run asks for it."""
-    results = {
+    results: dict[str, Any] = {
         keys.MERGERS: _mergers_table(run),
         keys.COUNTS.key: _chart(keys.COUNTS, _counts(run)),
         **{chart.key: _chart(chart, _curves(run, iou)) for iou, chart in keys.CURVES.items()},
@@ -72,14 +73,19 @@ def _chart(chart: keys.Chart, data: pd.DataFrame) -> CustomChart:
 
 def _worst_images(run: Run) -> list[wandb.Image]:
     class_names = run.truth().class_names or [UNNAMED_CLASS]
+    worst = analysis.worst_images(run.evaluation(), count=_WORST_IMAGES)
+    scenes = [analysis.Scene.of(run, image, long_side=_LONG_SIDE) for image in worst.index]
+    present = [(scene, scene.pixels) for scene in scenes if scene.pixels is not None]
     images = []
-    for worst in analysis.worst_images(run.evaluation(), count=_WORST_IMAGES).itertuples():
-        scene = analysis.Scene.of(run, worst.Index, long_side=_LONG_SIDE)
-        if scene.pixels is not None:
-            scale = torch.tensor(scene.pixels.shape[1::-1]) / torch.tensor(scene.size)
-            merged = {row: scene.own(run.evaluation(row).counted) for row in run.rows}
-            caption = f"{scene.name}: {worst.false} false, {worst.lost} lost by {run.best}"
-            images.append(overlay(scene.pixels, scale, scene.truth, merged, class_names, caption))
+    for scene, pixels in present:
+        # W&B shows a list of images properly only if they have one size.
+        canvas = np.zeros(np.max([other.shape for _, other in present], axis=0), np.uint8)
+        canvas[: pixels.shape[0], : pixels.shape[1]] = pixels
+        scale = torch.tensor(pixels.shape[1::-1]) / torch.tensor(scene.size)
+        merged = {row: scene.own(run.evaluation(row).counted) for row in run.rows}
+        false, lost = worst.loc[scene.image, ["false", "lost"]]
+        caption = f"{scene.name}: {false} false, {lost} lost by {run.best}"
+        images.append(overlay(canvas, scale, scene.truth, merged, class_names, caption))
     return images
 
 

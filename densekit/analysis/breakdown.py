@@ -45,7 +45,7 @@ def worst_images(
 def counting_bias(evaluation: Evaluation) -> pd.Series:
     """The mean count error, `bias`, with its interval; and the shares of images over and under."""
     errors, objects = evaluation.count_errors, evaluation.objects.sum()
-    bias = bootstrap(lambda weights: np.average(errors, weights=weights), evaluation.image_count)
+    bias = bootstrap(lambda weights: float(np.average(errors, weights=weights)), len(errors))
     return pd.Series(
         {
             "bias": bias.value,

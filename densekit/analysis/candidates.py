@@ -10,6 +10,8 @@ from densekit.errors import InputError
 from densekit.metrics.matching import ignored_share, overlapping
 from densekit.metrics.occlusion import most_overlapped
 
+SCORE_TITLES = {"objectness": "Objectness", "soft_iou": "Soft-IoU"}
+
 
 def true_ious(candidates: Detections, truth: Truth, limit: int = 200_000) -> pd.DataFrame:
     """The `objectness`, `soft_iou` (if any) and true `iou` of up to `limit` random candidates.

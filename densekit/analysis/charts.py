@@ -9,6 +9,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from densekit.analysis.breakdown import precision_recall
+from densekit.analysis.candidates import SCORE_TITLES
 from densekit.analysis.style import FONT_SIZE, INK, MUTED, add_legend, chart, row_colours
 from densekit.metrics.evaluation import Evaluation
 from densekit.metrics.names import TITLES
@@ -86,7 +87,7 @@ def plot_true_ious(ious: pd.DataFrame, score: str | None = None) -> Figure:
     The score is Soft-IoU unless the detector has none, or another is named.
     """
     score = score or ("soft_iou" if "soft_iou" in ious else "objectness")
-    figure, axes = chart({"soft_iou": "Soft-IoU"}.get(score, score.capitalize()), "True IoU")
+    figure, axes = chart(SCORE_TITLES[score], "True IoU")
     span = ious[score].min(), ious[score].max()
     edges = np.linspace(min(0, span[0]), max(1, span[1]), 41)
     bins = [edges, np.linspace(0, 1, 41)]

@@ -104,7 +104,7 @@ class EmSteps:
     def _draw_clusters(self, axes: Axes, clusters: Clusters, with_members: bool) -> None:
         # Weak clusters fade, or they would hide the ones that become objects.
         strength = self.candidates.scores[clusters.seeds].clamp(0, 1).numpy()
-        opacity = ((strength / strength.max(initial=1e-9)) ** 3).clip(0.08, 1)
+        opacity = ((strength / strength.max(initial=1e-9)) ** 2).clip(0.08, 1)
         colours = np.column_stack([class_colours(range(len(opacity))) / 255, opacity])
         _ellipses(axes, clusters.gaussians, colours, 1.6)
         if with_members:
@@ -116,9 +116,11 @@ def _ellipses(axes: Axes, gaussians: Tensor, colours: np.ndarray, line_width: fl
     alive = gaussians.isfinite().all(0).numpy()
     columns = gaussians.T.numpy()[alive]
     variances, directions = np.linalg.eigh(columns[:, [[2, 4], [4, 3]]])
+    widths, heights = 4 * np.sqrt(variances.clip(0)).T
     axes.add_collection(
         EllipseCollection(
-            *(4 * np.sqrt(variances.clip(0))).T,
+            widths,
+            heights,
             np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0])),
             units="xy",
             offsets=columns[:, :2],

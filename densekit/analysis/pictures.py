@@ -80,7 +80,9 @@ def outline(
 ) -> None:
     corners = np.asarray(boxes).reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
     style = {"linewidths": 1.2} | style
-    axes.add_collection(PolyCollection(corners, facecolors="none", edgecolors=colours, **style))
+    axes.add_collection(
+        PolyCollection(list(corners), facecolors="none", edgecolors=colours, **style)
+    )
 
 
 def set_title(axes: Axes, text: str) -> None:

@@ -70,7 +70,7 @@ class Scene:
 
     def outcomes(self, evaluation: Evaluation) -> pd.DataFrame:
         """The rows of `box_outcomes` for this image, without the cost of all the others."""
-        alone = Evaluation(self.own(evaluation.detections), self.truth, evaluation.image_count)
+        alone = Evaluation(self.own(evaluation.counted), self.truth, evaluation.image_count)
         return box_outcomes(alone)
 
 

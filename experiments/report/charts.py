@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from densekit import analysis
+from densekit.analysis.candidates import SCORE_TITLES
 from densekit.experiments.report.contest import Contest
 from densekit.mergers.pairwise import Pairwise
 
@@ -20,7 +21,7 @@ def draw_charts(contest: Contest) -> dict[str, dict[str, Markup]]:
         costs = costs.drop("wrong class")
     sections = {
         "errors": {
-            f"What each kind costs {contest.chosen}": analysis.plot_error_costs(costs),
+            f"The cost of each kind · {contest.chosen}": analysis.plot_error_costs(costs),
             "Precision and recall": analysis.plot_precision_recall(entries, 0.5),
             "The same, for tight boxes": analysis.plot_precision_recall(entries, 0.75),
         },
@@ -29,7 +30,7 @@ def draw_charts(contest: Contest) -> dict[str, dict[str, Markup]]:
             "By size": analysis.plot_breakdown(entries, analysis.by_size),
             "By occlusion": analysis.plot_breakdown(entries, analysis.by_occlusion),
         },
-        "counting": {f"Each image, as {contest.chosen} counts it": analysis.plot_counts(chosen)},
+        "counting": {f"Each image's count · {contest.chosen}": analysis.plot_counts(chosen)},
         "evidence": _evidence(contest),
     }
     return {
@@ -40,13 +41,14 @@ def draw_charts(contest: Contest) -> dict[str, dict[str, Markup]]:
 
 def _evidence(contest: Contest) -> dict[str, Figure]:
     figures = {}
-    if len(contest.ious):
-        figures["Predicted and true overlap"] = analysis.plot_true_ious(contest.ious)
+    for score, title in SCORE_TITLES.items():
+        if score in contest.ious and len(contest.ious):
+            figures[f"{title} and the true IoU"] = analysis.plot_true_ious(contest.ious, score)
     for name, (run, row) in contest.entries.items():
         if isinstance(merger := run.merger(row).merger, Pairwise):
             candidates, truth = run.candidates("test", row), run.truth().truth
             pairs = analysis.embedding_pairs(candidates, truth, merger.iou_threshold)
-            caption = f"Pairs that {name} has to judge"
+            caption = f"Overlapping pairs · {name}"
             figures[caption] = analysis.plot_distances(pairs, merger.distance_threshold)
     return figures
 

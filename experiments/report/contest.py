@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from densekit import analysis
@@ -10,6 +11,8 @@ from densekit.analysis.style import row_colours
 from densekit.errors import InputError
 from densekit.mergers.greedy import Greedy
 from densekit.runs import Run
+
+_SHOWN_PRECISION = 5e-4
 
 
 class Contest:
@@ -71,4 +74,16 @@ class Contest:
                 f"Tested on other images or labels than {next(iter(self.runs))}, and therefore "
                 f"only in the tables of figures: {', '.join(self.apart)}."
             )
+        if not all(_reproduces(run, row) for run, row in self.entries.values()):
+            notes.append(
+                "Merging the stored candidates again gives other figures than the run recorded, "
+                "perhaps because densekit has changed since. The test figures are the recorded "
+                "ones, and the rest of this page is computed afresh."
+            )
         return list(dict.fromkeys(notes))
+
+
+def _reproduces(run: Run, row: str) -> bool:
+    recorded = {name: v for name, v in run.metrics["test"][row].items() if v is not None}
+    afresh = [run.evaluation(row).metric(name) for name in recorded]
+    return np.allclose(afresh, list(recorded.values()), rtol=0, atol=_SHOWN_PRECISION)

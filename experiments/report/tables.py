@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from densekit import analysis
+from densekit.analysis.candidates import SCORE_TITLES
 from densekit.experiments.report.contest import Contest
 from densekit.metrics.evaluation import LOWER_IS_BETTER
 from densekit.metrics.names import TITLES, formatted
@@ -65,12 +66,12 @@ def counting(contest: Contest) -> Table:
 
 
 def agreement(contest: Contest) -> Table:
-    titles = {"objectness": "Objectness", "soft_iou": "Soft-IoU"}
+    by_score = analysis.iou_agreement(contest.ious).rename(SCORE_TITLES)
     rows = [
-        [titles[str(score)], *(formatted("", value) for value in of.drop("bias"))]
-        for score, of in analysis.iou_agreement(contest.ious).iterrows()
+        [str(name).replace("_", " ").capitalize(), *(formatted("", value) for value in values)]
+        for name, values in by_score.items()
     ]
-    return Table("", ["", "Pearson", "Spearman", "Mean error"], rows)
+    return Table("Agreement with the true IoU", ["", *by_score.index], rows)
 
 
 def mergers(contest: Contest) -> dict[str, str]:

@@ -78,7 +78,7 @@ def test_the_page_holds_the_runs_figures_and_gains(run):
         row: f"{of['ap']:.3f}" for row, of in figures.items()
     }
     assert page.select_one("#gains td.better b").text == f"{gain:+.3f}"
-    assert page.select_one("#moved") is None
+    assert [note.text for note in page.select("header .note, #moved")] == run.metrics["notes"]
 
 
 def test_names_notes_and_tables_stay_text(run, tmp_path):
@@ -106,6 +106,7 @@ def test_seeds_show_their_mean_and_spread(run, tmp_path, densekit):
     page = parsed(tmp_path / "all.html")
     seeds, single, gains = (cells(table) for table in page.select("#figures table"))
 
+    assert "other figures than the run recorded" in page.select("header .note")[-1].text
     assert (seeds[1][1], single[1][1]) == ("0.450 ± 0.071", "0.600")
     assert [row[0] for row in gains[1:]] == [f"seed{seed}/run: {run.best}" for seed in (1, 2)]
 
@@ -116,7 +117,7 @@ def test_a_run_on_other_images_is_listed_but_not_paired(run, tmp_path):
         shutil.copy(file_of("val"), file_of("test"))
     page = report_on(first, other)
 
-    assert page.select("header .note")[-1].text.endswith("only in the tables of figures: other.")
+    assert "only in the tables of figures: other." in page.header.text
     assert [row[0] for row in cells(page.select_one("#gains"))[1:]] == ["em", ODD_ROW]
 
 
