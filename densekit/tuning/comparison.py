@@ -143,6 +143,12 @@ def _notes_on(data: Labelled, scale: ScoreScale | None) -> list[str]:
             "The candidates look merged already: hardly any overlap closely. A merger gains most "
             "from all of a detector's boxes, so export them with its NMS turned off."
         )
+    if data.independent_images < data.image_count / 2:
+        notes.append(
+            f"Neighbouring images show objects in the same places, so these {data.image_count:,} "
+            f"are worth about {data.independent_images:.0f} unrelated ones, and the figures are "
+            "less sure than their intervals say. Images from further apart would teach more."
+        )
     if data.image_count == 1:
         notes.append("One image can't be cross-validated, so these figures are too hopeful.")
     if data.image_count < _LEAST_IMAGES_FOR_INTERVALS:

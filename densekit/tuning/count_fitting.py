@@ -80,23 +80,25 @@ class Ramps:
         return low, high
 
 
-def conformal_margin(held_out: Sequence[Evaluation]) -> float | None:
+def conformal_margin(held_out: Sequence[Evaluation], independence: float) -> float | None:
     """The margin that covers a new image's count with probability `COVERAGE`, if errors persist.
 
     Classes that are neither present nor counted in an image are left out, or they would make
-    every interval look safe. With fewer than 9 errors, the worst is widened to make up for it.
+    every interval look safe. `independence` is what one image is worth: less than 1 in a
+    video. With fewer than 9 independent errors, the worst is widened to make up for it.
     """
     counts = np.concatenate([evaluation.counts.ravel() for evaluation in held_out])
     objects = np.concatenate([evaluation.objects.ravel() for evaluation in held_out])
     errors = np.abs(counts - objects) / error_scale(torch.from_numpy(counts)).numpy()
-    errors = np.sort(errors[counts + objects > 0])
+    errors = errors[counts + objects > 0]
     if len(errors) < 2:
         return None
-    rank = math.ceil(COVERAGE * (len(errors) + 1))
-    if rank <= len(errors):
-        return float(errors[rank - 1])
+    independent = max(1, round(len(errors) * independence))
+    level = COVERAGE * (independent + 1) / independent
+    if level <= 1:
+        return float(np.quantile(errors, level, method="inverted_cdf"))
     # For errors with an exponential tail, the expected worst of n is at the (1 + ... + 1/n) mark.
-    return float(errors[-1] * -math.log(1 - COVERAGE) / (1 / np.arange(1, len(errors) + 1)).sum())
+    return float(errors.max() * -math.log(1 - COVERAGE) / (1 / np.arange(1, independent + 1)).sum())
 
 
 def _knots(scores: Array, objects: int) -> Array:

@@ -1,6 +1,7 @@
 """Candidates beside their truth, and the folds that cross-validation cuts them into."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,10 +10,12 @@ from torch import Tensor
 
 from densekit.detections import Detections, Truth
 from densekit.errors import InputError
+from densekit.geometry import sizes
 from densekit.metrics.evaluation import Evaluation
-from densekit.metrics.matching import Array
+from densekit.metrics.matching import Array, overlapping
 
 FOLDS = 5
+_IN_PLACE_IOU, _ALIKE, _LONGEST_LAG = 0.3, 0.25, 30
 
 
 @dataclass(frozen=True)
@@ -76,5 +79,37 @@ class Labelled:
         return [fold_of == fold for fold in range(count)]
 
     def outside(self, fold: Array) -> Array:
-        """The images to fit on while `fold` is held out. A lone image has to serve as both."""
-        return fold if fold.all() else ~fold
+        """The images to fit on while `fold` is held out, less the frames that resemble it.
+
+        A lone image has to serve as both.
+        """
+        gap = min(len(self.persistence), self.image_count // 8)
+        first, last = np.flatnonzero(fold)[[0, -1]]
+        positions = np.arange(self.image_count)
+        return fold if fold.all() else (positions < first - gap) | (positions > last + gap)
+
+    @cached_property
+    def persistence(self) -> list[float]:
+        """The share of objects still in place 1, 2... images later, beyond chance.
+
+        It is empty for unrelated photos, and runs on for as long as frames of a video look alike.
+        """
+        shares: list[float] = []
+        for lag in range(1, min(_LONGEST_LAG, self.image_count - 1) + 1):
+            later = self.truth[self.truth.images >= lag]
+            later = replace(later, image_index=later.images - lag)
+            aside = sizes(later.boxes)[:, :1] * torch.tensor([2.5, 0, 2.5, 0])
+            in_place, by_chance = (
+                len(overlapping(rows, self.truth, _IN_PLACE_IOU).query.unique())
+                for rows in (later, replace(later, boxes=later.boxes + aside))
+            )
+            share = (in_place - by_chance) / max(len(later) - by_chance, 1)
+            if share < _ALIKE:
+                break
+            shares.append(share)
+        return shares
+
+    @property
+    def independent_images(self) -> float:
+        """The effective sample size, with persistence as the images' autocorrelation."""
+        return max(1.0, self.image_count / (1 + 2 * sum(self.persistence)))

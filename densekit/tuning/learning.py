@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,22 +15,40 @@ from densekit.mergers.cluster_network import GROWTH_UNIT, ClusterNetwork, Percep
 from densekit.mergers.learned import Learned, ranked
 from densekit.metrics.matching import IGNORED, match, overlapping
 from densekit.overlaps.segments import segment_max
-from densekit.tuning.labelled import FOLDS, Labelled
+from densekit.tuning.labelled import Labelled
 
 HIDDEN = 32
-STEPS_PER_IMAGE, LEAST_STEPS, MOST_STEPS = 20, 250, 1000
 WARM_UP_STEPS, BATCH, LEARNING_RATE = 20, 256, 0.02
-# Weight decay grows as images get scarce, or the corrector learns a few images' quirks.
-CORRECTOR_DECAY, JUDGE_DECAY, PLENTY_OF_IMAGES = 0.3, 0.03, 100
-# The first steps see clusters turned and mirrored, which multiplies the data by eight. The last
-# see them as they are, and learn what is not symmetric, such as how labels treat feet.
-MIRRORED_SHARE = 0.7
 _SYMMETRIES = torch.tensor(
     [[(turn + way * side) % 4 for side in range(4)] for way in (1, -1) for turn in range(4)]
 )
 
 # The loss of (members, outputs, batch) predictions, given their clusters and the order of sides.
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class Regimen(NamedTuple):
+    """How to train. The scarcer the images, the more it guards against learning their quirks.
+
+    Attributes:
+        mirrored_share: the first steps see clusters turned and mirrored, which multiplies the data
+            by eight. The rest learn what is not symmetric, such as how labels treat feet.
+    """
+
+    steps: int
+    mirrored_share: float
+    corrector_decay: float
+    judge_decay: float
+
+    @classmethod
+    def suiting(cls, independent_images: float) -> Self:
+        scarcity = 100 / min(max(independent_images, 4), 100)
+        return cls(
+            steps=min(max(round(20 * independent_images), 250), 1000),
+            mirrored_share=1 - 0.3 / scarcity,
+            corrector_decay=0.3 * scarcity**1.4,
+            judge_decay=0.03 * scarcity**1.7,
+        )
 
 
 @torch.inference_mode(False)  # which also turns gradients on, whatever the caller does
@@ -52,17 +71,16 @@ def fit_learned(start: Learned, data: Labelled) -> tuple[Learned, Detections]:
         # Most clusters are repeats or background. They are drawn seldom, and weigh more for it.
         interest = clusters.standing.sqrt() + 0.02
         _standardise(network, clusters.features, interest)
-        steps = min(max(STEPS_PER_IMAGE * data.image_count, LEAST_STEPS), MOST_STEPS)
-        scarcity = max(1.0, PLENTY_OF_IMAGES / max(data.image_count, FOLDS)) ** 1.4
+        regimen = Regimen.suiting(data.independent_images)
         inputs = network.standardised(clusters.features).T.contiguous()
-        trainer = _Trainer(inputs, clusters.side_rows, steps, torch.Generator().manual_seed(0))
+        trainer = _Trainer(inputs, clusters.side_rows, regimen, torch.Generator().manual_seed(0))
 
         loss, chances = _correction_task(clusters, data.truth)
-        trainer.fit(network.corrector, loss, teaches * chances, CORRECTOR_DECAY * scarcity)
+        trainer.fit(network.corrector, loss, teaches * chances, regimen.corrector_decay)
         # The judge learns from held-out corrections, as imperfect as new images' will be.
         corrected = replace(clusters.merged, boxes=grown(clusters.merged.boxes, held_out()[0]))
         loss = _judging_loss(corrected, data.truth, interest.mean() / interest)
-        trainer.fit(network.judge, loss, teaches * interest, JUDGE_DECAY * scarcity)
+        trainer.fit(network.judge, loss, teaches * interest, regimen.judge_decay)
     return replace(start, network=network), ranked(clusters.merged, *held_out())
 
 
@@ -105,11 +123,12 @@ def _judging_loss(merged: Detections, truth: Truth, weights: Tensor) -> Loss:
 class _Trainer:
     inputs: Tensor  # (K, F), standardised
     side_rows: int
-    steps: int
+    regimen: Regimen
     generator: torch.Generator
 
     def fit(self, model: Perceptrons, loss: Loss, chances: Tensor, weight_decay: float) -> None:
         """Fit each member on clusters drawn by its row of the (members, K) `chances`."""
+        steps = self.regimen.steps
         weights = [model.hidden_weight, model.output_weight]
         for weight, gain in zip(weights, (1.0, 0.1), strict=True):
             weight.normal_(0, gain / weight.shape[2] ** 0.5, generator=self.generator)
@@ -118,14 +137,14 @@ class _Trainer:
             [{"params": weights}, biases], LEARNING_RATE, weight_decay=weight_decay, fused=True
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / self.steps)
+            optimiser, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         )
         draws = torch.multinomial(
-            chances.double() + 1e-12, self.steps * BATCH, True, generator=self.generator
+            chances.double() + 1e-12, steps * BATCH, True, generator=self.generator
         )
         model.requires_grad_(True)
         for step, rows in enumerate(draws.split(BATCH, dim=1)):
-            sides = _SYMMETRIES[step % 8 if step < MIRRORED_SHARE * self.steps else 0]
+            sides = _SYMMETRIES[step % 8 if step < self.regimen.mirrored_share * steps else 0]
             loss(model(self._batch(rows, sides)), rows, sides).backward()
             optimiser.step()
             optimiser.zero_grad()

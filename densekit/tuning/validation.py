@@ -78,9 +78,8 @@ def fit_and_validate(
         counted = rules.best(training)(merged.of_images(torch.from_numpy(fold)))
         evaluations.append(data.of_images(fold).evaluation(counted))
 
-    counting = replace(
-        outcome(merger)[1].best(data.everything), margin=conformal_margin(evaluations)
-    )
+    margin = conformal_margin(evaluations, data.independent_images / data.image_count)
+    counting = replace(outcome(merger)[1].best(data.everything), margin=margin)
     ranks_by_soft_iou = data.candidates.soft_iou is not None and merger.soft_iou_weight > 0
     needs = tuple(dict.fromkeys(("soft_iou",) * ranks_by_soft_iou + merger.needs))
     tuned = TunedMerger(merger, counting, needs=needs, whole_pixels=whole_pixels)
