@@ -13,6 +13,7 @@ from densekit.analysis.errors import CORNERS
 from densekit.experiments.report.contest import Contest
 
 IMAGES_PER_REASON = 4
+_BRIGHTEST_MEAN = 110
 # With twelve images, this keeps the page small enough to send by mail.
 _JPEG_BYTES = 400_000
 _JPEG_QUALITIES = (88, 75, 60, 40, 20)
@@ -31,6 +32,7 @@ def gallery(contest: Contest) -> dict[str, Any]:
                 "reason": reason,
                 "size": scene.size,
                 "source": None if scene.pixels is None else _jpeg_address(scene.pixels),
+                "opacity": 1 if scene.pixels is None else _opacity(scene.pixels),
                 "boxes": [_boxes(scene.outcomes(of)) for of in contest.evaluations.values()],
             }
             for scene, reason in scenes
@@ -62,6 +64,11 @@ def _boxes(outcomes: pd.DataFrame) -> list[list[Any]]:
     numbers = outcomes[[*CORNERS, "score"]].astype(float).round(dict.fromkeys(CORNERS, 1)).round(2)
     table = numbers.join(outcomes[["label", "outcome", "kind"]]).astype(object)
     return table.where(table.notna(), None).to_numpy().tolist()
+
+
+def _opacity(pixels: np.ndarray) -> float:
+    """A pale image is dimmed, or the bright outlines would vanish in it."""
+    return round(_BRIGHTEST_MEAN / max(float(pixels.mean()), _BRIGHTEST_MEAN), 2)
 
 
 def _jpeg_address(pixels: np.ndarray) -> str:

@@ -90,7 +90,7 @@ function showImage(position) {
   press(thumbnails, position);
   byId("caption").textContent = byId("caption").title = image.name;
   for (const pane of panes) {
-    const source = image.source ? { href: image.source } : {};
+    const source = image.source ? { href: image.source, opacity: image.opacity } : {};
     const picture = svgElement("image", { width, height, preserveAspectRatio: "none", ...source });
     pane.svg.querySelector("image").replaceWith(picture);
     drawBoxes(pane);
