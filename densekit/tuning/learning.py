@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss, softshrink
 
 from densekit.detections import Detections, Truth
 from densekit.mergers.cluster_features import Described, grown, growth_between
@@ -75,8 +75,9 @@ def fit_learned(start: Learned, data: Labelled) -> tuple[Learned, Detections]:
         inputs = network.standardised(clusters.features).T.contiguous()
         trainer = _Trainer(inputs, clusters.side_rows, regimen, torch.Generator().manual_seed(0))
 
-        loss, chances = _correction_task(clusters, data.truth)
+        loss, chances = _correction_task(clusters, data.truth, network.corrector.output_bias)
         trainer.fit(network.corrector, loss, teaches * chances, regimen.corrector_decay)
+        _discount_lopsidedness(network.corrector.output_bias, 1 / data.independent_images)
         # The judge learns from held-out corrections, as imperfect as new images' will be.
         corrected = replace(clusters.merged, boxes=grown(clusters.merged.boxes, held_out()[0]))
         loss = _judging_loss(corrected, data.truth, interest.mean() / interest)
@@ -91,7 +92,7 @@ def _standardise(network: ClusterNetwork, features: Tensor, weights: Tensor) -> 
     network.spread += 1e-3
 
 
-def _correction_task(clusters: Described, truth: Truth) -> tuple[Loss, Tensor]:
+def _correction_task(clusters: Described, truth: Truth, bias: Tensor) -> tuple[Loss, Tensor]:
     """The loss against each cluster's nearest object, and how much each cluster has to teach."""
     merged, objects = clusters.merged, truth[~truth.ignored]
     pairs = overlapping(objects, merged, 0.5)
@@ -103,9 +104,18 @@ def _correction_task(clusters: Described, truth: Truth) -> tuple[Loss, Tensor]:
     targets /= GROWTH_UNIT
 
     def loss(predicted: Tensor, rows: Tensor, sides: Tensor) -> Tensor:
-        return smooth_l1_loss(predicted, targets[rows].mT[:, sides], beta=0.1)
+        # Each side keeps its own bias when mirrored, so a steady error on one side is learned.
+        return smooth_l1_loss(
+            predicted - bias + bias[:, sides], targets[rows].mT[:, sides], beta=0.1
+        )
 
     return loss, (best_iou > 0) * (clusters.standing + 1e-4)
+
+
+def _discount_lopsidedness(bias: Tensor, doubt: float) -> None:
+    """Small differences between the sides' biases may be a few images' quirks."""
+    shared = bias.mean(1, keepdim=True)
+    bias.copy_(shared + softshrink(bias - shared, doubt))
 
 
 def _judging_loss(merged: Detections, truth: Truth, weights: Tensor) -> Loss:
@@ -132,10 +142,9 @@ class _Trainer:
         weights = [model.hidden_weight, model.output_weight]
         for weight, gain in zip(weights, (1.0, 0.1), strict=True):
             weight.normal_(0, gain / weight.shape[2] ** 0.5, generator=self.generator)
-        biases = {"params": [model.hidden_bias, model.output_bias], "weight_decay": 0.0}
-        optimiser = torch.optim.AdamW(
-            [{"params": weights}, biases], LEARNING_RATE, weight_decay=weight_decay, fused=True
-        )
+        biases = [model.hidden_bias, model.output_bias]
+        groups: list[dict[str, Any]] = [{"params": weights}, {"params": biases, "weight_decay": 0}]
+        optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=weight_decay, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         )

@@ -59,6 +59,7 @@ def fit_and_validate(
     """Fit on all images, and again without each fold. The `fixed` settings are left alone."""
     training_sets = [data.outside(fold) for fold in data.folds]
     merger: Merger
+    choices: list[Merger]
     if isinstance(start, Learned):
         merger, cross_fitted = fit_learned(_learned_start(start, fixed, data), data)
         choices = [merger] * len(training_sets)
