@@ -1,4 +1,4 @@
-"""16 shelf images at once on a CUDA device. This needs only torch, torchvision, Numba and pandas."""
+"""16 shelf images at once on a GPU. This needs only torch, torchvision, Numba and pandas."""
 
 from pathlib import Path
 

@@ -13,7 +13,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from densekit.callbacks.pacing import highest_of_ranks
 from densekit.files import atomic_path
 
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGINT", "SIGUSR1")]
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -27,7 +27,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class LastCheckpoint(Callback):
-    """Saves to `path` every `seconds`, at the end, and on SIGTERM or Ctrl-C.
+    """Saves to `path` every `seconds`, at the end, and on SIGTERM, SIGUSR1 or Ctrl-C.
 
     A signal to any rank lets all finish their step. They then exit with 128 plus its number.
     """

@@ -45,26 +45,35 @@ def overlay(
     return wandb.Image(pixels, boxes=layers, caption=caption, file_type="jpg")
 
 
+def on_one_canvas(images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Padded to the largest: W&B shows a list of images properly only if they have one size."""
+    shape = np.max([image.shape for image in images] or [0], axis=0)
+    return [np.pad(image, [(0, gap) for gap in shape - image.shape]) for image in images]
+
+
 class LogOverlays(EvaluationCallback):
     """Logs the first `count` images as `<split>/overlays`. It goes after `ScoreMergers`."""
 
     def __init__(self, class_names: Sequence[str], count: int = 4) -> None:
         self.class_names, self.count = class_names, count
-        self._images: list[wandb.Image] = []
+        self._scenes: list[tuple[np.ndarray, Tensor, Truth, dict[str, Detections]]] = []
 
     def on_batch(self, module: LightningModule, batch: Batch, outputs: Outputs) -> None:
         if module.global_rank or not isinstance(module.logger, WandbLogger):
             return
-        for image in range(min(len(batch.images), self.count - len(self._images))):
+        for image in range(min(len(batch.images), self.count - len(self._scenes))):
             merged = {row: found[found.images == image] for row, found in outputs["merged"].items()}
             pixels = batch.images[image].permute(1, 2, 0).cpu().numpy()
             truth = batch.truth[batch.truth.images == image]
-            self._images.append(
-                overlay(pixels, batch.scales[image], truth, merged, self.class_names)
-            )
+            self._scenes.append((pixels, batch.scales[image], truth, merged))
 
     def on_pass_end(self, trainer: Trainer, module: LightningModule, split: str) -> None:
-        if self._images and trainer.logger:
-            media: dict[str, Any] = {f"{split}/overlays": self._images}
+        if self._scenes and trainer.logger:
+            canvases = on_one_canvas([pixels for pixels, *_ in self._scenes])
+            images = [
+                overlay(canvas, *scene[1:], self.class_names)
+                for canvas, scene in zip(canvases, self._scenes, strict=True)
+            ]
+            media: dict[str, Any] = {f"{split}/overlays": images}
             trainer.logger.log_metrics(media, step=trainer.global_step)
-        self._images = []
+        self._scenes = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -31,6 +32,7 @@ from densekit.sizing import Sizing
 log = logging.getLogger(__name__)
 
 _MOST_WORKERS = 8
+_GRACE_SECONDS = 25
 
 
 @dataclass(kw_only=True, eq=False)
@@ -273,11 +275,20 @@ class DenseDataModule(LightningDataModule):
 
     def _loader_options(self) -> dict[str, Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return {"num_workers": self._workers(), "pin_memory": on_gpu, "worker_init_fn": _one_thread}
+        return {
+            "num_workers": self._workers(),
+            "pin_memory": on_gpu,
+            "worker_init_fn": _start_worker,
+        }
 
 
-def _one_thread(_worker: int) -> None:
+def _start_worker(_worker: int) -> None:
     cv2.setNumThreads(0)
+    if hasattr(signal, "alarm"):
+        # Schedulers signal every process of a job. A worker that died at once would crash its
+        # rank before that could save a checkpoint.
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, lambda *_: signal.alarm(_GRACE_SECONDS))
 
 
 def _unusable_for_scoring(split: str, cause: str) -> InputError:

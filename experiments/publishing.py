@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 import wandb
@@ -14,7 +13,7 @@ from pytorch_lightning.loggers import WandbLogger
 from wandb.plot import CustomChart
 
 from densekit import analysis
-from densekit.callbacks.overlays import overlay
+from densekit.callbacks.overlays import on_one_canvas, overlay
 from densekit.experiments import wandb_keys as keys
 from densekit.files.annotations import UNNAMED_CLASS
 from densekit.runs import SCORED_SPLITS, Run
@@ -77,10 +76,8 @@ def _worst_images(run: Run) -> list[wandb.Image]:
     scenes = [analysis.Scene.of(run, image, long_side=_LONG_SIDE) for image in worst.index]
     present = [(scene, scene.pixels) for scene in scenes if scene.pixels is not None]
     images = []
-    for scene, pixels in present:
-        # W&B shows a list of images properly only if they have one size.
-        canvas = np.zeros(np.max([other.shape for _, other in present], axis=0), np.uint8)
-        canvas[: pixels.shape[0], : pixels.shape[1]] = pixels
+    canvases = on_one_canvas([pixels for _, pixels in present])
+    for (scene, pixels), canvas in zip(present, canvases, strict=True):
         scale = torch.tensor(pixels.shape[1::-1]) / torch.tensor(scene.size)
         merged = {row: scene.own(run.evaluation(row).counted) for row in run.rows}
         false, lost = worst.loc[scene.image, ["false", "lost"]]

@@ -5,9 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
 
-from densekit.detections import Truth
 from densekit.modules.anchors import decode, encode
-from densekit.overlaps import index_boxes
 
 # The paper trains Soft-IoU only on candidates above this objectness.
 SOFT_IOU_FROM = 0.1
@@ -37,12 +35,3 @@ def giou_box_loss(deltas: Tensor, anchors: Tensor, boxes: Tensor) -> Tensor:
 def soft_iou_loss(logits: Tensor, ious: Tensor) -> Tensor:
     """The mean binary cross-entropy between predicted and true IoU; 0 without a candidate."""
     return binary_cross_entropy_with_logits(logits, ious, reduction="sum") / max(len(ious), 1)
-
-
-def nearest_truth(boxes: Tensor, images: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
-    """Each box's highest IoU with an object in its image, and that object's row, or 0 and -1."""
-    rows = (~truth.ignored).nonzero()[:, 0]
-    found = index_boxes(boxes, images).pairs(truth.boxes[rows], truth.images[rows], 0.0)
-    ious = boxes.new_zeros(len(boxes)).scatter_reduce_(0, found.box, found.iou, "amax")
-    offers = torch.where(found.iou == ious[found.box], rows[found.query], -1)
-    return ious, torch.full_like(images, -1).scatter_reduce_(0, found.box, offers, "amax")

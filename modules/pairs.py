@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from densekit.detections import Truth
-from densekit.modules.losses import nearest_truth
 from densekit.overlaps import index_boxes
+from densekit.overlaps.nearest import nearest_truth
 
 MARGIN = 1.0
 SIMILAR_PER_DISSIMILAR = 3

@@ -20,6 +20,7 @@ from densekit.modules.heads import HeadOutputs, Heads
 from densekit.modules.network import CandidateNetwork, Design
 from densekit.modules.pairs import contrastive_loss, label_pairs, sample_pairs
 from densekit.modules.pyramid import FeaturePyramid, doubling
+from densekit.overlaps.nearest import nearest_truth
 
 _PAIR_IOU = 0.3
 _PAIRS_PER_IMAGE = 128
@@ -169,7 +170,7 @@ def detection_losses(
         boxes = decode(deltas[rows], grid.boxes[rows % anchor_count]).nan_to_num(0, 0, 0)
         images = rows // anchor_count
     if design.soft_iou:
-        ious, _ = losses.nearest_truth(boxes, images, truth)
+        ious, _ = nearest_truth(boxes, images, truth)
         terms["soft_iou"] = losses.soft_iou_loss(soft_iou[rows, 0], ious)
     if design.embedding_size:
         pairs = label_pairs(boxes, images, truth, _PAIR_IOU)

@@ -18,7 +18,7 @@ from densekit.errors import InputError
 from densekit.geometry import centres
 from densekit.mergers.em import Em
 from densekit.mergers.em_paper import EmPaper
-from densekit.mergers.mixture import Clusters, box_gaussians, fit_clusters, kl_divergence
+from densekit.mergers.mixture import Clusters, box_gaussians, kl_divergence
 from densekit.overlaps import index_boxes
 from densekit.runs import Run
 from densekit.tuning import TunedMerger
@@ -32,11 +32,7 @@ def em_merger_of(run: Run) -> TunedMerger:
 
 
 class EmSteps:
-    """The clusters of a scene's candidates, as they are seeded and after each iteration.
-
-    A box is compared with every seed that it touches. `Em` saves time by passing over the
-    distant ones, so it can place a stray box differently.
-    """
+    """The clusters of a scene's candidates, as they are seeded and after each iteration."""
 
     def __init__(self, scene: Scene, candidates: Detections, tuned: TunedMerger) -> None:
         merger, own = tuned.merger, scene.own(candidates)
@@ -45,17 +41,9 @@ class EmSteps:
         self.scene, self.merged = scene, tuned(own)
         scores = tuned.scale(own.scores) if tuned.scale else own.scores
         self.candidates, groups = merger.prepare(replace(own, scores=scores))
+        index = index_boxes(own.boxes, groups)
         self.clusters = [
-            fit_clusters(
-                index_boxes(own.boxes, groups),
-                own.boxes,
-                self.candidates.scores,
-                groups,
-                seed_threshold=merger.iou_threshold,
-                reach=0.0,
-                power=merger.power if isinstance(merger, Em) else 1.0,
-                iterations=iterations,
-            )
+            replace(merger, iterations=iterations).clusters(index, self.candidates, groups)
             for iterations in range(merger.iterations + 1)
         ]
 

@@ -6,29 +6,24 @@ from typing import ClassVar
 from torch import Tensor
 
 from densekit.detections import Detections
-from densekit.mergers.base import IOU_THRESHOLDS, Merger, select
-from densekit.mergers.inputs import Array, checked_candidates, require_non_negative
-from densekit.mergers.mixture import fit_clusters
+from densekit.mergers.base import IOU_THRESHOLDS, select
+from densekit.mergers.inputs import Array, checked_candidates
+from densekit.mergers.mixture import MixtureMerger
 from densekit.mergers.soft import SIGMAS, decayed, gaussian_decay
 from densekit.overlaps import index_boxes
 from densekit.overlaps.segments import segment_max, segment_mean
 
-# A box that overlaps a seed less than this is almost never nearest to its cluster.
-_REACH = 0.4
-
 
 @dataclass(frozen=True, kw_only=True)
-class Em(Merger):
+class Em(MixtureMerger):
     """Each cluster gives the weighted mean of its own boxes, scored by the best of them.
 
     Attributes:
-        iou_threshold: of the greedy pass that seeds the clusters.
-        power: a box weighs its score to this power, so the best few place the cluster.
         sigma: clusters that still overlap lower each other's scores, as in Gaussian Soft-NMS.
-        iterations: of EM, at most.
     """
 
     method: ClassVar = "em"
+    reach: ClassVar = 0.4  # a farther cluster is almost never the nearest
     search_space: ClassVar = {
         "iou_threshold": IOU_THRESHOLDS,
         "sigma": SIGMAS,
@@ -43,17 +38,7 @@ class Em(Merger):
 
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
         boxes, scores = candidates.boxes, candidates.scores
-        require_non_negative("scores", scores)
-        clusters = fit_clusters(
-            index_boxes(boxes, groups),
-            boxes,
-            scores,
-            groups,
-            seed_threshold=self.iou_threshold,
-            reach=min(_REACH, self.iou_threshold),
-            power=self.power,
-            iterations=self.iterations,
-        )
+        clusters = self.clusters(index_boxes(boxes, groups), candidates, groups)
         seeds, assignment = candidates[clusters.seeds], clusters.assignment
         offsets = (boxes - seeds.boxes.index_select(0, assignment)).T
         shifts = segment_mean(offsets, clusters.weights, assignment, len(seeds)).nan_to_num(0.0)

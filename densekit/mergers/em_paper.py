@@ -8,46 +8,35 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.geometry import boxes_around, centres, sizes
-from densekit.mergers.base import IOU_THRESHOLDS, Merger, select
+from densekit.mergers.base import IOU_THRESHOLDS, select
 from densekit.mergers.greedy import nms
-from densekit.mergers.inputs import require_non_negative
-from densekit.mergers.mixture import fit_clusters, mahalanobis_squared
+from densekit.mergers.mixture import MixtureMerger, mahalanobis_squared
 from densekit.overlaps import BoxIndex, index_boxes
 from densekit.overlaps.segments import segment_max, segment_median
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmPaper(Merger):
+class EmPaper(MixtureMerger):
     """Boxes weigh their Soft-IoU, and each cluster gives the median box of its 2σ ellipse.
 
     Attributes:
-        iou_threshold: of the greedy pass that seeds the clusters.
         prune_threshold: of two final boxes that overlap above this, the less confident goes.
-        iterations: of EM, at most.
     """
 
     method: ClassVar = "em-paper"
+    reach: ClassVar = 0.0
     search_space: ClassVar = {"iou_threshold": IOU_THRESHOLDS, "prune_threshold": IOU_THRESHOLDS}
 
     soft_iou_weight: float = 1.0
     iou_threshold: float = 0.5
     prune_threshold: float = 0.5
+    power: float = 1.0
     iterations: int = 10
 
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
         boxes, scores = candidates.boxes, candidates.scores
-        require_non_negative("scores", scores)
         index = index_boxes(boxes, groups)
-        clusters = fit_clusters(
-            index,
-            boxes,
-            scores,
-            groups,
-            seed_threshold=self.iou_threshold,
-            reach=0.0,
-            power=1.0,
-            iterations=self.iterations,
-        )
+        clusters = self.clusters(index, candidates, groups)
         peaks = segment_max(scores, clusters.assignment, len(clusters.seeds))
         occupied = clusters.gaussians[0].isfinite().nonzero()[:, 0]
         seeds, gaussians = clusters.seeds[occupied], clusters.gaussians[:, occupied]

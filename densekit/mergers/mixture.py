@@ -4,7 +4,8 @@ Gaussians are the columns of a (5, N) tensor, whose rows are the mean's x and y,
 variances and the covariance.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,8 +13,9 @@ from torch import Tensor
 
 from densekit import overlaps
 from densekit.compiled import equation, inlined, kernel, log
-from densekit.mergers.base import select
-from densekit.mergers.inputs import require_fraction
+from densekit.detections import Detections
+from densekit.mergers.base import Merger, select
+from densekit.mergers.inputs import require_fraction, require_non_negative
 from densekit.overlaps import BoxIndex, Pairs
 from densekit.overlaps.cpu_tree import Array
 from densekit.overlaps.segments import segment_mean
@@ -95,40 +97,46 @@ def maximisation(members: Tensor, weights: Tensor, assignment: Tensor, origins: 
     )
 
 
-def fit_clusters(
-    index: BoxIndex,
-    boxes: Tensor,
-    scores: Tensor,
-    groups: Tensor | None,
-    *,
-    seed_threshold: float,
-    reach: float,
-    power: float,
-    iterations: int,
-) -> Clusters:
-    """Seed clusters by greedy NMS on the indexed boxes, then run EM.
+@dataclass(frozen=True, kw_only=True)
+class MixtureMerger(Merger):
+    """The clustering that both EM-Mergers share.
 
-    A box is compared only with the clusters whose seeds it overlaps above `reach`, which must
-    not exceed `seed_threshold`. It weighs its score to the `power`.
+    Attributes:
+        iou_threshold: of the greedy pass that seeds the clusters.
+        power: a box weighs its score to this power.
+        iterations: of EM, at most.
     """
-    require_fraction("iou_threshold", seed_threshold)
-    weights = (scores**power).clamp(*_WEIGHT_RANGE)
-    seeds = index.suppress(scores, seed_threshold)
-    near = index.pairs(boxes.index_select(0, seeds), select(groups, seeds), reach)
-    members = box_gaussians(boxes)
-    gaussians = members.gather(1, seeds.expand(5, -1))
-    origins = gaussians[:2]
 
-    # Until EM says otherwise, a box belongs to any seed that it touches, and a seed to itself.
-    assignment = seeds.new_zeros(len(boxes)).scatter_(0, near.box, near.query)
-    assignment.scatter_(0, seeds, torch.arange(len(seeds), device=seeds.device))
-    for iteration in range(iterations):
-        previous, assignment = assignment, expectation(members, gaussians, near, assignment)
-        # Past convergence nothing changes, so a GPU carries on instead of waiting for this answer.
-        if iteration and overlaps.runs_compiled(boxes) and torch.equal(assignment, previous):
-            break
-        gaussians = maximisation(members, weights, assignment, origins)
-    return Clusters(seeds, assignment, weights, gaussians)
+    # A box is compared only with the clusters whose seeds it overlaps by more than this.
+    reach: ClassVar[float]
+
+    iou_threshold: float
+    power: float
+    iterations: int
+
+    def clusters(self, index: BoxIndex, candidates: Detections, groups: Tensor | None) -> Clusters:
+        """Seed clusters by greedy NMS on the indexed candidates, then run EM."""
+        boxes, scores = candidates.boxes, candidates.scores
+        require_fraction("iou_threshold", self.iou_threshold)
+        require_non_negative("scores", scores)
+        weights = (scores**self.power).clamp(*_WEIGHT_RANGE)
+        seeds = index.suppress(scores, self.iou_threshold)
+        reach = min(self.reach, self.iou_threshold)  # so that each box has a cluster in reach
+        near = index.pairs(boxes.index_select(0, seeds), select(groups, seeds), reach)
+        members = box_gaussians(boxes)
+        gaussians = members.gather(1, seeds.expand(5, -1))
+        origins = gaussians[:2]
+
+        # Until EM says otherwise, a box belongs to any seed that it touches, a seed to itself.
+        assignment = seeds.new_zeros(len(boxes)).scatter_(0, near.box, near.query)
+        assignment.scatter_(0, seeds, torch.arange(len(seeds), device=seeds.device))
+        for iteration in range(self.iterations):
+            previous, assignment = assignment, expectation(members, gaussians, near, assignment)
+            # Past convergence nothing changes, so a GPU goes on instead of waiting to be asked.
+            if iteration and overlaps.runs_compiled(boxes) and torch.equal(assignment, previous):
+                break
+            gaussians = maximisation(members, weights, assignment, origins)
+        return Clusters(seeds, assignment, weights, gaussians)
 
 
 @inlined

@@ -10,6 +10,7 @@ import torch
 from densekit.detections import Detections, Truth
 from densekit.metrics.evaluation import Evaluation, operating_point
 from densekit.metrics.matching import FALSE_POSITIVE, Array, overlapping
+from densekit.overlaps.nearest import nearest_truth
 from densekit.overlaps.segments import segment_max
 
 # The paper's bins run from 0.4 to 0.9. One more on each side holds the other objects.
@@ -19,7 +20,7 @@ CROWDED = 0.4
 
 def occlusion(truth: Truth) -> Array:
     """Each true box's highest IoU with another object of any class; NaN for ignored regions."""
-    classless = _without_classes(truth)
+    classless = replace(truth, labels=torch.zeros_like(truth.labels))
     other, box, iou = overlapping(classless, classless, 0.0)
     real = (other != box) & ~truth.ignored[other]
     highest = segment_max(iou[real], box[real], len(truth))
@@ -56,15 +57,5 @@ class OcclusionScores:
 
 def most_overlapped(detections: Detections, truth: Truth) -> tuple[Array, Array]:
     """The row of the object, of any class, that each box overlaps most (or -1), and that IoU."""
-    real = (~truth.ignored).nonzero()[:, 0]
-    found = overlapping(_without_classes(detections), _without_classes(truth[real]), 0.0)
-    by_iou = found.iou.argsort(stable=True).numpy()
-    rows, ious = np.full(len(detections), -1), np.zeros(len(detections))
-    # NumPy lets the last of repeated indices win, which here is the highest IoU.
-    rows[found.query.numpy()[by_iou]] = real[found.box].numpy()[by_iou]
-    ious[found.query.numpy()[by_iou]] = found.iou.numpy()[by_iou]
-    return rows, ious
-
-
-def _without_classes(rows: Detections | Truth) -> Detections | Truth:
-    return replace(rows, labels=torch.zeros_like(rows.labels))
+    ious, rows = nearest_truth(detections.boxes.double(), detections.images, truth)
+    return rows.numpy(), ious.numpy()

@@ -1,7 +1,7 @@
 """`densekit run`, and the single stages `fit`, `validate` and `test`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -77,7 +77,9 @@ def _lightning() -> Iterator[None]:
         yield
         failed = False
     finally:
-        wandb.finish(exit_code=int(failed))
+        # A scheduler's SIGTERM ends W&B's process too, and that must not change our exit status.
+        with suppress(*[Exception] if failed else []):
+            wandb.finish(exit_code=int(failed))
 
 
 fit = _stage("fit", "Only train the detector, through LightningCLI.")

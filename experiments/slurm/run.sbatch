@@ -18,8 +18,9 @@ srun densekit run "$@" &
 step=$!
 
 stop_and_requeue() {
-  # This reaches every rank. They finish their step, save, and exit with 143.
-  scancel --signal=TERM "$SLURM_JOB_ID"
+  # Every rank finishes its step, saves and exits. SIGTERM would do too, but it also reaches
+  # W&B's own process, which then loses the last lines of the log.
+  scancel --signal=USR1 "$SLURM_JOB_ID"
   wait "$step" && exit 0
   scontrol requeue "$SLURM_JOB_ID"
 }

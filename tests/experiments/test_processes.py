@@ -49,7 +49,7 @@ def stop_when(condition, number, *words):
         while not condition():
             assert job.poll() is None, "it ended before it could be stopped"
             time.sleep(0.02)
-        os.kill(job.pid, number) if number == signal.SIGTERM else os.killpg(job.pid, number)
+        os.killpg(job.pid, number)  # loader workers too, as a scheduler would
         return job.wait(100)
 
 
@@ -88,7 +88,7 @@ def test_a_run_survives_sigterm_and_sigkill(tmp_path):
     def validated():
         return any(folder.glob("wandb/*/files/media/images/val/*"))
 
-    assert stop_when(validated, signal.SIGTERM, *command) == 143
+    assert stop_when(validated, signal.SIGTERM, *command, "--data.num_workers=1") == 143
     checkpoint = folder / "checkpoints/detector.ckpt"
     assert checkpoint.is_file()
     stop_when((folder / "candidates/val.csv.gz").is_file, signal.SIGKILL, *command)
