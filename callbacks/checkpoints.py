@@ -1,6 +1,7 @@
 """One checkpoint that is always whole, saved regularly and when the job is told to stop."""
 
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -58,3 +59,13 @@ class LastCheckpoint(Callback):
 
     def _note(self, number: int, _frame: object) -> None:
         self._signal = number
+
+
+class ExitOnSigterm(Callback):
+    """For a pass that has nothing to save. Lightning's own handler can deadlock the ranks."""
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+
+    on_validation_start = on_test_start

@@ -30,16 +30,20 @@ class ScoreMergers(EvaluationCallback):
         self.mergers, self.siamese_rows = dict(mergers), siamese_rows
         self.metrics = {row: DetectionMetrics(cap) for row in mergers}
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        for metrics in self.metrics.values():
+            metrics.to(trainer.strategy.root_device)
+
     def on_batch(self, module: LightningModule, batch: Batch, outputs: Outputs) -> None:
         outputs["merged"] = {}
         for row, merger in self.mergers.items():
             merged = merger(outputs["siamese" if row in self.siamese_rows else "candidates"])
-            self.metrics[row].to(module.device).update(merged, batch.truth, batch.image_ids)
+            self.metrics[row].update(merged, batch.truth, batch.image_ids)
             outputs["merged"][row] = merged
 
     def on_pass_end(self, trainer: Trainer, module: LightningModule, split: str) -> None:
         for row, metrics in self.metrics.items():
-            figures = {f"{split}/{row}/{name}": v.float() for name, v in metrics.compute().items()}
+            figures = {f"{split}/{row}/{name}": float(v) for name, v in metrics.compute().items()}
             # Every rank holds the same figures already; taking their maximum changes nothing.
             module.log_dict(figures, sync_dist=True, reduce_fx="max")
             metrics.reset()

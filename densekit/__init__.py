@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from densekit.mergers.soft import soft_nms as soft_nms
     from densekit.modules.predictor import load as load
     from densekit.runs import Run as Run
+    from densekit.tuning.tuned import load_merger as load_merger
 
 _HOMES = {
     "Detections": "detections",
@@ -24,6 +25,7 @@ _HOMES = {
     "Truth": "detections",
     "em_merge": "mergers.em",
     "load": "modules.predictor",
+    "load_merger": "tuning.tuned",
     "nms": "mergers.greedy",
     "pairwise_nms": "mergers.pairwise",
     "soft_nms": "mergers.soft",

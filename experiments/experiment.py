@@ -21,6 +21,7 @@ from densekit.datamodules.shelves import ShelvesDataModule
 from densekit.errors import InputError
 from densekit.experiments import identity, machine, tracking
 from densekit.experiments.options import ExperimentCLI
+from densekit.experiments.proposals import box_files
 from densekit.mergers import Merger, build_merger
 from densekit.modules.siamese import SiameseNetwork
 from densekit.runs import SCORED_SPLITS, Run, RunFolder
@@ -42,7 +43,7 @@ class Experiment:
         self._check_rows()
         if self.options.paste:
             self.data.mixers.append(PasteBeside(self.options.paste))
-        self._labels = identity.labels_digest(self.data.splits)
+        self._labels = identity.inputs_digest(self.data.splits, box_files(self.options.proposals))
         identity.require_available(self.folder, self.config, self._labels)
         tracking.require_login(self.options.wandb)
         machine.keep_freed_memory()

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -28,8 +29,11 @@ _FREE_TO_CHANGE = {
 }
 
 
-def labels_digest(splits: Mapping[str, Split]) -> str:
+def inputs_digest(splits: Mapping[str, Split], box_files: Iterable[str]) -> str:
+    """Of the labels, and of any files that stand in for the detector."""
     digest = hashlib.sha256()
+    for path in box_files:
+        digest.update(Path(path).read_bytes())
     for split in splits.values():
         digest.update(json.dumps([split.image_names, split.truth_set.class_names]).encode())
         for column in split.truth.columns().values():
@@ -61,7 +65,7 @@ def require_available(folder: RunFolder, config: dict[str, Any], labels: str) ->
         )
         raise InputError(f"{folder.path} holds another experiment: {shown}. {remedy}")
     if run.record["labels"] != labels:
-        raise InputError(f"{folder.path} holds a run on labels that have changed since. {remedy}")
+        raise InputError(f"{folder.path} holds a run whose input has changed since. {remedy}")
 
 
 def claim(folder: RunFolder, config: dict[str, Any], record: dict[str, Any]) -> None:

@@ -24,10 +24,12 @@ from densekit.modules.detector import Detector, SoftIouDetector
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.siamese import SiameseDesign
 from densekit.modules.training import Optimiser
+from densekit.runs import Run
 from densekit.sizing import Sizing
 
 Objective = Literal["ap", "ap50", "f1", "mr2", "mae"]
 
+_SIZING = ("scale", "short_side", "long_side")
 _PATH_OPTIONS = ("proposals", "reuse", "start_from")
 _ROWS_HELP = """The mergers to compare, by name. A row may give its `method` (by default its name),
 `siamese: true` to use that network's embeddings, and any settings that tuning must leave alone."""
@@ -102,7 +104,7 @@ class ExperimentCLI(LightningCLI):
         )
         add("rows", dict[str, dict[str, Any] | None], {"greedy": None, "em": None}, _ROWS_HELP)
         add("objective", Objective, "ap", "What tuning aims for, and what chooses the best row.")
-        add("cap", int | None, 300, "The most detections of a class in an image that AP sees.")
+        add("cap", int | None, 300, "The most detections of a class in an image; 0 for all.")
         add("tables", list[Literal[*TABLES]], [], "Further tables to print.")  # type: ignore[valid-type]
         add("published", Literal[*PUBLISHED] | None, None, "Whose figures to set beside ours.")
         add("reuse", str | None, None, "A run whose trained networks to take as they are.")
@@ -123,6 +125,9 @@ class ExperimentCLI(LightningCLI):
         options = self.options
         if options.minutes is not None and not options.minutes > 0:
             raise InputError(f"--minutes must be above 0, not {options.minutes}.")
+        if (options.cap or 0) < 0 or (options.validations or 0) < 0:
+            raise InputError("--cap and --validations can't be negative.")
+        options.cap = options.cap or None
         for name in ("data.init_args.root", "data.init_args.test_root", *_PATH_OPTIONS):
             # So that the stored config works from any folder.
             if options.get(name) and (name, options[name]) != ("proposals", MONKEY):
@@ -132,6 +137,8 @@ class ExperimentCLI(LightningCLI):
         network.class_count = len(self.datamodule.class_names)
         if options.follow_data and "train" in self.datamodule.splits:
             self._follow_data()
+        if earlier := options.reuse or options.start_from:
+            self._follow_run(Run(earlier))
         self._validate_options()
 
     def build_model(self, *, pretrained: bool = True) -> Detector:
@@ -189,21 +196,38 @@ class ExperimentCLI(LightningCLI):
         self.options.update(self._parser(self.subcommand).parse_object(self.options.clone()))
 
     def _follow_data(self) -> None:
-        """Presets fill in what neither a recipe nor the command line has set."""
         data, train = self.datamodule, self.datamodule.splits["train"]
-        stated = self._stated.keys()
-
-        def adopt(values: dict[str, Any], prefix: str, section: Namespace) -> dict[str, Any]:
-            chosen = {k: v for k, v in values.items() if k in section and prefix + k not in stated}
-            section.update(Namespace(chosen))
-            return chosen
-
-        data_options, network = self.options.data.init_args, self.options.model.init_args.network
-        if stated.isdisjoint({"data.scale", "data.short_side", "data.long_side"}):
-            data.sizing = Sizing(**adopt(presets.choose_sizing(train), "data.", data_options))
+        self._adopt_sizing(presets.choose_sizing(train))
         for_data, for_network = presets.choose_for_objects(train, data.sizing)
-        vars(data).update(adopt(for_data, "data.", data_options))
-        adopt(for_network, "model.network.", network)
+        vars(data).update(self._adopt(for_data, "data"))
+        self._adopt(for_network, "model.network")
+
+    def _follow_run(self, earlier: Run) -> None:
+        """Its weights fit only its network. Taken as they are, they also need its image sizes."""
+        network = dict(earlier.config["model"]["init_args"]["network"])
+        del network["class_count"]
+        if self.options.reuse:
+            data = earlier.config["data"]["init_args"]
+            self._adopt_sizing({name: data[name] for name in _SIZING})
+        else:
+            network.pop("clip_boxes", None)  # which follows the labels, and has no weights
+        self._adopt(network, "model.network")
+
+    def _adopt_sizing(self, values: dict[str, Any]) -> None:
+        if self._stated.keys().isdisjoint(f"data.{name}" for name in _SIZING):
+            self.datamodule.sizing = Sizing(**self._adopt(values, "data"))
+
+    def _adopt(self, values: dict[str, Any], prefix: str) -> dict[str, Any]:
+        """Fill in what neither a recipe nor the command line has set, and return that."""
+        part, _, inner = prefix.partition(".")
+        section = self.options[f"{part}.init_args.{inner}".rstrip(".")]
+        chosen = {
+            name: value
+            for name, value in values.items()
+            if name in section and f"{prefix}.{name}" not in self._stated
+        }
+        section.update(Namespace(chosen))
+        return chosen
 
 
 def _explained(error: ArgumentError) -> str:

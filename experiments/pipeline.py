@@ -23,10 +23,10 @@ from densekit.experiments.experiment import Experiment
 from densekit.experiments.proposals import read_proposals
 from densekit.experiments.publishing import publish
 from densekit.experiments.report import write_report
-from densekit.experiments.trainers import fitting_trainer, scoring_trainer
+from densekit.experiments.trainers import fitting_trainer, require_trainable, scoring_trainer
 from densekit.experiments.weights import starting_detector, trained_weights
 from densekit.files import write_detections, write_truth
-from densekit.modules.detector import Detector, Proposer
+from densekit.modules.detector import Detector, Proposer, SoftIouDetector
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.predictor import DESCRIPTION_FILE, Predictor, save_weights
 from densekit.modules.siamese import SiameseNetwork
@@ -54,7 +54,7 @@ def run_experiment(experiment: Experiment) -> Run | None:
         detector = starting_detector(experiment, trained=bool(trained["detector"]))
         proposers = dict.fromkeys(data.splits, detector)
         if not trained["detector"]:
-            data.train_dataloader()  # refuses an unreadable val or test image, before any writing
+            require_trainable(experiment.cli)
     if experiment.siamese_rows:
         pairwise = experiment.cli.build_pairwise(pretrained=not trained["siamese"])
     experiment.claim_folder()
@@ -71,6 +71,8 @@ def run_experiment(experiment: Experiment) -> Run | None:
         train_once("detector", detector.network, lambda: fit_detector(experiment, detector))
     if pairwise is not None:
         pairwise.learn_from(proposers["train"], proposers["val"])
+        if isinstance(detector, SoftIouDetector):
+            pairwise.network.borrow_backbone(detector.network)
         train_once("siamese", pairwise.network, lambda: _fit_siamese(experiment, pairwise))
     siamese = pairwise.network if pairwise else None
     for split in SCORED_SPLITS:
@@ -132,7 +134,8 @@ def _fit_siamese(experiment: Experiment, pairwise: PairwiseModule) -> None:
     data.batch_size = max(length.batch_size or data.batch_size, trainer.world_size)
     data.trainer = trainer
     if options.proposals:  # stored boxes fit only the images as they are
-        ordered = data.eval_dataloader("train")
+        usual, data.eval_batch_size = data.eval_batch_size, data.batch_size // trainer.world_size
+        ordered, data.eval_batch_size = data.eval_dataloader("train"), usual
         loader = DataLoader(ordered.dataset, None, shuffle=True, num_workers=ordered.num_workers)
     else:
         loader = data.train_dataloader()

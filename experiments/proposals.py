@@ -16,6 +16,12 @@ from densekit.modules.detector import Proposer, StoredProposals
 MONKEY = "monkey"
 
 
+def box_files(pattern: str | None) -> list[str]:
+    if pattern in (None, MONKEY):
+        return []
+    return sorted(glob.glob(str(pattern), recursive=True))  # noqa: PTH207  (it may be absolute)
+
+
 def read_proposals(pattern: str, data: DenseDataModule) -> dict[str, Proposer]:
     """Each split's share of the boxes in the files that match `pattern`.
 
@@ -27,7 +33,7 @@ def read_proposals(pattern: str, data: DenseDataModule) -> dict[str, Proposer]:
             name: StoredProposals(_random_boxes(train, split), len(split))
             for name, split in data.splits.items()
         }
-    paths = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207  (the pattern may be absolute)
+    paths = box_files(pattern)
     if not paths:
         raise InputError(f"No file matches --proposals {pattern}. Name a box file, or a glob.")
     # Against all splits at once, so that a name can't be taken for a look-alike in another split.

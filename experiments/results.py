@@ -36,6 +36,8 @@ def score_rows(run: Run) -> None:
         "cross_validated": run.tuning["scores"],
         "notes": [*run.tuning["notes"], *filter(None, [run.evaluation().cap_note()])],
     }
+    if not len(run.candidates("val")):
+        content["notes"] = ["The detector found nothing on val. Train it for longer."]
     for split in SCORED_SPLITS:
         content[split] = {row: run.evaluation(row, split).summary() for row in run.rows}
     write_json(run.metrics_file, content | {"tables": [t._asdict() for t in tables_of(run)]})

@@ -14,7 +14,7 @@ from densekit.errors import InputError
 from densekit.experiments.experiment import Experiment
 from densekit.experiments.options import ExperimentCLI
 from densekit.experiments.pipeline import fit_detector
-from densekit.experiments.trainers import scoring_trainer
+from densekit.experiments.trainers import require_trainable, scoring_trainer
 from densekit.experiments.weights import starting_detector
 from densekit.runs import Run
 
@@ -41,6 +41,7 @@ class StageCLI(ExperimentCLI):
         experiment = Experiment(self, default_out=f"runs/{subcommand}-{stamp}")
         if subcommand == "fit":
             detector = starting_detector(experiment, trained=bool(checkpoint))
+            require_trainable(self)
             experiment.claim_folder()
             fit_detector(experiment, detector, checkpoint)
         else:

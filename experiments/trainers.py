@@ -9,7 +9,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import Logger
 
-from densekit.callbacks.checkpoints import AtomicCheckpointIO, LastCheckpoint
+from densekit.callbacks.checkpoints import AtomicCheckpointIO, ExitOnSigterm, LastCheckpoint
 from densekit.callbacks.pacing import Pacing
 from densekit.callbacks.progress import Progress
 from densekit.errors import InputError
@@ -35,6 +35,16 @@ def quieten_lightning() -> None:
         warnings.filterwarnings("ignore", message)
 
 
+def require_trainable(cli: ExperimentCLI) -> None:
+    """Refuse what would stop a training, before anything is written."""
+    options = cli.options.trainer
+    if cli.options.minutes is None and max(options.max_epochs or -1, options.max_steps) < 0:
+        raise InputError("Say how long to train, with --minutes or --trainer.max_epochs.")
+    # The loader checks its batch against the ranks, and that val and test can be read.
+    cli.datamodule.trainer = scoring_trainer(cli, "", None, [])
+    cli.datamodule.train_dataloader()
+
+
 def fitting_trainer(
     cli: ExperimentCLI,
     title: str,
@@ -48,8 +58,6 @@ def fitting_trainer(
     """Trains until `minutes` pass, or the `max_epochs` or `max_steps` of `length` or options."""
     options, validations = cli.options.trainer, cli.options.validations
     length = {"max_epochs": options.max_epochs or -1, "max_steps": options.max_steps} | length
-    if minutes is None and max(length.values()) < 0:
-        raise InputError("Say how long to train, with --minutes or --trainer.max_epochs.")
     settings: dict[str, Any] = {
         "precision": options.precision or machine.training_precision(options.accelerator),
         "num_sanity_val_steps": options.num_sanity_val_steps or 0,
@@ -65,7 +73,7 @@ def scoring_trainer(
     cli: ExperimentCLI, title: str, logger: Logger | None, callbacks: Sequence[Callback]
 ) -> Trainer:
     """Runs in float32, as prediction does, so that the two give the same boxes."""
-    return _trainer(cli, title, logger, callbacks, precision="32-true")
+    return _trainer(cli, title, logger, [ExitOnSigterm(), *callbacks], precision="32-true")
 
 
 def _trainer(

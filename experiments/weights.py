@@ -25,6 +25,12 @@ def trained_weights(experiment: Experiment, stage: str) -> Path | None:
     if not experiment.options.reuse:
         return None
     other = Run(experiment.options.reuse)
+    known, wanted = other.truth("val").class_names or [], experiment.data.class_names
+    if known != wanted and not len(known) == len(wanted) == 1:
+        raise InputError(
+            f"{other.path} knows the classes {known}, and this data has {wanted}. "
+            "Fine-tune it with --start_from instead of --reuse."
+        )
     ours, theirs = (flattened(c[_SECTIONS[stage]]) for c in (experiment.config, other.config))
     changed = [name for name in ours if ours[name] != theirs.get(name)]
     if other.weights_file(stage).is_file() and not changed:
@@ -51,8 +57,8 @@ def starting_detector(experiment: Experiment, *, trained: bool) -> Detector:
             continue
         if name not in stored or stored[name].shape != fresh.shape:
             raise InputError(
-                f"The detector of {source} is built differently ({name}). Use its config.yaml as "
-                "the recipe, with your new --data."
+                f"The detector of {source} is built differently ({name}). Use its recipe, and "
+                "leave out the model.network options."
             )
         state[name] = stored[name]
     detector.network.load_state_dict(state)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 from torchvision.models.detection import FasterRCNN, RetinaNet
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import MultiScaleRoIAlign
+from torchvision.ops import MultiScaleRoIAlign, clip_boxes_to_image
 
 from densekit.detections import Detections, Truth
 from densekit.modules.backbone import Backbone
@@ -66,18 +67,15 @@ class TorchvisionNetwork(CandidateNetwork):
             tuple(tuple(stride * s for s in design.anchor_scales) for stride in design.strides),
             (design.anchor_ratios,) * len(design.strides),
         )
-        # A threshold of 1 turns the final NMS off.
         if design.architecture == "retinanet":
             self._first_label = 0
-            self.model = RetinaNet(
+            self.model = _UnmergedRetinaNet(
                 features,
                 design.class_count,
                 anchor_generator=anchors,
                 score_thresh=design.min_objectness,
-                nms_thresh=1.0,
-                topk_candidates=10 * design.proposals,
-                detections_per_img=sys.maxsize,
             )
+            heads = [self.model.head]
         else:
             self._first_label = 1
             pooled_levels = [str(stride) for stride in design.strides[:4]]
@@ -89,10 +87,14 @@ class TorchvisionNetwork(CandidateNetwork):
                 rpn_post_nms_top_n_test=design.proposals,
                 box_roi_pool=MultiScaleRoIAlign(pooled_levels, 7, sampling_ratio=2),
                 box_score_thresh=design.min_objectness,
-                box_nms_thresh=1.0,
+                box_nms_thresh=1.0,  # which keeps every box
                 box_detections_per_img=sys.maxsize,
             )
+            heads = [self.model.rpn.head, self.model.roi_heads.box_predictor]
         self.model.transform = _AsGiven()
+        # torchvision codes boxes in its heads' dtype, and half precision would move them.
+        for head in heads:
+            head.register_forward_hook(_in_single_precision)
 
     def losses(self, images: Tensor, truth: Truth) -> dict[str, Tensor]:
         targets = [
@@ -141,8 +143,26 @@ class _AsGiven(nn.Module):
         return ImageList(images, [(images.shape[2], images.shape[3])] * len(images)), targets
 
     def postprocess(self, found: list[dict[str, Tensor]], *_: object) -> list[dict[str, Tensor]]:
-        return [{name: _single_precision(v) for name, v in image.items()} for image in found]
+        return found
 
 
-def _single_precision(values: Tensor) -> Tensor:
-    return values.to(torch.float32) if values.is_floating_point() else values
+class _UnmergedRetinaNet(RetinaNet):
+    """Even at a threshold of 1, torchvision's NMS would compare every pair of candidates."""
+
+    def postprocess_detections(
+        self, outputs: dict[str, list[Tensor]], anchors: list[list[Tensor]], shapes: list[Any]
+    ) -> list[dict[str, Tensor]]:
+        logits, deltas = (torch.cat(outputs[name], 1) for name in ("cls_logits", "bbox_regression"))
+        found = []
+        for image, scores in enumerate(logits.sigmoid()):
+            rows, labels = (scores > self.score_thresh).nonzero().T.contiguous()
+            boxes = self.box_coder.decode_single(
+                deltas[image, rows], torch.cat(anchors[image])[rows]
+            )
+            boxes = clip_boxes_to_image(boxes, shapes[image])
+            found.append({"boxes": boxes, "scores": scores[rows, labels], "labels": labels})
+        return found
+
+
+def _in_single_precision(_head: nn.Module, _inputs: object, outputs: Any) -> Any:
+    return tree_map(Tensor.float, outputs)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from densekit.detections import Truth
 from densekit.overlaps import index_boxes
@@ -12,6 +13,7 @@ from densekit.overlaps.nearest import nearest_truth
 MARGIN = 1.0
 SIMILAR_PER_DISSIMILAR = 3
 _MATCH_IOU = 0.5
+_STEEPNESS = 3.0
 
 
 class LabelledPairs(NamedTuple):
@@ -49,3 +51,14 @@ def contrastive_loss(distances: Tensor, similar: Tensor) -> Tensor:
     """The paper's equation 1, averaged; 0 without a pair."""
     losses = torch.where(similar, distances, (MARGIN - distances).clamp(min=0))
     return losses.sum() / max(len(losses), 1)
+
+
+def logistic_loss(distances: Tensor, similar: Tensor) -> Tensor:
+    """Cross-entropy of "two objects", which is an even bet at the margin; 0 without a pair.
+
+    Where pairs are hard to tell apart, the contrastive loss is lowest when every box has the same
+    embedding, and training stays there. This one stops pulling on pairs that are close already.
+    """
+    logits = _STEEPNESS * (distances - MARGIN)
+    total = binary_cross_entropy_with_logits(logits, (~similar).float(), reduction="sum")
+    return total / max(len(similar), 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import wandb
@@ -19,6 +19,7 @@ from densekit.modules.pairs import (
     LabelledPairs,
     contrastive_loss,
     label_pairs,
+    logistic_loss,
     sample_pairs,
 )
 from densekit.modules.siamese import SiameseDesign
@@ -35,6 +36,7 @@ class PairwiseModule(ScheduledModule):
         network: its design.
         optimiser: how it is trained.
         pretrained: start the backbone from timm's weights. If false, they are random.
+        loss: the paper's `contrastive` loss, or a `logistic` one that can't collapse.
         pairs_per_image: sampled in each step, 1 dissimilar to 3 similar.
         min_iou: boxes make a pair when they overlap by more than this.
     """
@@ -46,12 +48,13 @@ class PairwiseModule(ScheduledModule):
         network: SiameseDesign = _SMALL,
         optimiser: Optimiser = _ADAMW,
         pretrained: bool = True,
+        loss: Literal["logistic", "contrastive"] = "logistic",
         pairs_per_image: int = 32,
         min_iou: float = 0.3,
     ) -> None:
         super().__init__(optimiser)
         self.network = network.build(pretrained=pretrained)
-        self.pairs_per_image, self.min_iou = pairs_per_image, min_iou
+        self.loss, self.pairs_per_image, self.min_iou = loss, pairs_per_image, min_iou
         # In a dict, the proposers stay out of our parameters and checkpoints.
         self.proposers: dict[str, Proposer] = {}
         self._seen: list[tuple[Tensor, Tensor]] = []
@@ -90,8 +93,9 @@ class PairwiseModule(ScheduledModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         distances, similar = self._sampled_distances(batch, "train", self.pairs_per_image)
         if len(similar):
-            self.log("pairwise/train/accuracy", pair_accuracy(distances, similar))
-        return self.total_loss({"contrastive": contrastive_loss(distances, similar)})
+            self.log("pairwise/train/accuracy", self._accuracy(distances, similar))
+        pair_loss = logistic_loss if self.loss == "logistic" else contrastive_loss
+        return self.total_loss({self.loss: pair_loss(distances, similar)})
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self._seen.append(self._sampled_distances(batch, "val", _VALIDATION_PAIRS_PER_IMAGE))
@@ -100,7 +104,7 @@ class PairwiseModule(ScheduledModule):
         distances, similar = (torch.cat(column) for column in zip(*self._seen, strict=True))
         self._seen = []
         # A mean of the ranks' accuracies is close enough for a curve that chooses nothing.
-        self.log("pairwise/val/accuracy", pair_accuracy(distances, similar), sync_dist=True)
+        self.log("pairwise/val/accuracy", self._accuracy(distances, similar), sync_dist=True)
         if isinstance(self.logger, WandbLogger) and self.trainer.is_global_zero:
             histograms: dict[str, Any] = {
                 f"pairwise/val/{name}_distances": wandb.Histogram(distances[chosen].tolist())
@@ -122,7 +126,7 @@ class PairwiseModule(ScheduledModule):
             embeddings
         ), pairs.similar
 
-
-def pair_accuracy(distances: Tensor, similar: Tensor) -> Tensor:
-    """The share of pairs on their own side of half the margin."""
-    return ((distances <= MARGIN / 2) == similar).float().mean()
+    def _accuracy(self, distances: Tensor, similar: Tensor) -> Tensor:
+        """The share of pairs on their own side of the loss's boundary."""
+        boundary = MARGIN if self.loss == "logistic" else MARGIN / 2
+        return ((distances <= boundary) == similar).float().mean()

@@ -108,6 +108,12 @@ def load(folder: str | Path, device: torch.device | str | None = None) -> Predic
     path = _description_path(Path(folder))
     description = read_json(path)
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError):
+        raise InputError(
+            f"There is no device {device!r} here. Try cpu, or cuda on a GPU."
+        ) from None
 
     def network(role: str) -> Any:
         settings = {k: tuple(v) if isinstance(v, list) else v for k, v in description[role].items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -82,6 +82,11 @@ class SiameseNetwork(nn.Module):
         pieces = [regions] if self.training else regions.split(_BOXES_PER_PASS)
         crops = (roi_align(features, piece, side, scale, 1, aligned=True) for piece in pieces)
         return torch.cat([self.head(crop).float() for crop in crops])
+
+    def borrow_backbone(self, detector: Any) -> None:
+        """Start from a trained detector's features, if it has the same backbone."""
+        if detector.design.backbone == self.design.backbone:
+            self.backbone.load_state_dict(detector.backbone.state_dict(), strict=False)
 
     def embed_crowded(
         self, images: Tensor, scales: Tensor, candidates: Detections, min_iou: float

@@ -18,14 +18,14 @@ from densekit.modules.assignment import CELLS_PER_OBJECT, assign_by_overlap, ass
 from densekit.modules.backbone import Backbone
 from densekit.modules.heads import HeadOutputs, Heads
 from densekit.modules.network import CandidateNetwork, Design
-from densekit.modules.pairs import contrastive_loss, label_pairs, sample_pairs
+from densekit.modules.pairs import label_pairs, logistic_loss, sample_pairs
 from densekit.modules.pyramid import FeaturePyramid, doubling
 from densekit.overlaps.nearest import nearest_truth
 
 _PAIR_IOU = 0.3
 _PAIRS_PER_IMAGE = 128
 # At full weight, the embedding would take features that the boxes need.
-_EMBEDDING_WEIGHT = 0.2
+_EMBEDDING_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,7 +176,7 @@ def detection_losses(
         pairs = label_pairs(boxes, images, truth, _PAIR_IOU)
         pairs = sample_pairs(pairs, _PAIRS_PER_IMAGE * len(outputs.deltas))
         distances = pairs.distances(embeddings[rows])
-        terms["embedding"] = _EMBEDDING_WEIGHT * contrastive_loss(distances, pairs.similar)
+        terms["embedding"] = _EMBEDDING_WEIGHT * logistic_loss(distances, pairs.similar)
     return terms
 
 

@@ -52,6 +52,7 @@ class ScheduledModule(LightningModule):
         super().__init__()
         self.optimiser = optimiser
         self.budget_used: float | None = None
+        self._overflowed = False
 
     @property
     def progress(self) -> float:
@@ -91,9 +92,13 @@ class ScheduledModule(LightningModule):
         loss = torch.stack(list(terms.values())).sum()
         self.log_dict({f"{self.log_prefix}train/{name}": term for name, term in terms.items()})
         self.log(f"{self.log_prefix}train/loss", loss)
-        # Reading the loss stalls a GPU, so not at every step. NaN weights stay NaN.
+        # Reading the loss stalls a GPU, so not at every step. All ranks must agree to stop, and
+        # float16 can overflow once without harm.
         if self.global_step % _STEPS_PER_NAN_CHECK == 0:
-            self._require_finite([loss])
+            shared = self.trainer.strategy.reduce(loss.detach().clone())
+            if self._overflowed:
+                self._require_finite([shared])
+            self._overflowed = not shared.isfinite()
         return loss
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -33,4 +33,6 @@ def build_merger(method: str, **settings: Any) -> Merger:
     known = [field.name for field in fields(METHODS[method])]
     if unknown := [name for name in settings if name not in known]:
         raise InputError(f"{method} has no setting {unknown[0]!r}. It has: {', '.join(known)}.")
+    if words := [name for name, value in settings.items() if not isinstance(value, int | float)]:
+        raise InputError(f"{method}'s {words[0]} must be a number, not {settings[words[0]]!r}.")
     return METHODS[method](**settings)

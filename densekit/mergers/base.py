@@ -7,10 +7,14 @@ from typing import Any, ClassVar, Self
 from torch import Tensor
 
 from densekit.detections import Detections
+from densekit.errors import InputError
 from densekit.mergers.inputs import require_fraction, require_non_negative
 from densekit.overlaps import groups_of
 
 IOU_THRESHOLDS = (0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+BOXES_AT_ONCE = 2**20
+
+_FRACTIONS = {"soft_iou_weight", "iou_threshold", "prune_threshold", "score_threshold"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +36,21 @@ class Merger(ABC):
     across_classes: bool = False
 
     def __post_init__(self) -> None:
-        require_fraction("soft_iou_weight", self.soft_iou_weight)
+        for name, value in vars(self).items():
+            if name in _FRACTIONS:
+                require_fraction(name, value)
+        if not getattr(self, "sigma", 1) > 0:
+            raise InputError(f"sigma must be positive, not {vars(self)['sigma']}.")
 
     def __call__(self, candidates: Detections) -> Detections:
-        return self.merge(*self.prepare(candidates))
+        if len(candidates) <= BOXES_AT_ONCE or candidates.image_index is None:
+            return self.merge(*self.prepare(candidates))
+        # A whole test set goes in runs of images, which bounds the lists of pairs.
+        _, image, sizes = candidates.image_index.unique(return_inverse=True, return_counts=True)
+        run = ((sizes.cumsum(0) - sizes) // BOXES_AT_ONCE)[image]
+        parts = [self.merge(*self.prepare(candidates[run == number])) for number in run.unique()]
+        merged = Detections.cat(parts)
+        return merged[merged.scores.argsort(descending=True, stable=True)]
 
     def prepare(self, candidates: Detections) -> tuple[Detections, Tensor | None]:
         """The candidates with their ranking scores, and the groups to keep apart."""

@@ -9,8 +9,8 @@ from densekit.detections import Detections
 from densekit.mergers.base import IOU_THRESHOLDS, select
 from densekit.mergers.inputs import Array, checked_candidates
 from densekit.mergers.mixture import MixtureMerger
-from densekit.mergers.soft import SIGMAS, decayed, gaussian_decay
-from densekit.overlaps import index_boxes
+from densekit.mergers.soft import SIGMAS, decayed
+from densekit.overlaps import Decay, index_boxes
 from densekit.overlaps.segments import segment_max, segment_mean
 
 
@@ -46,7 +46,8 @@ class Em(MixtureMerger):
         merged = replace(
             seeds, boxes=seeds.boxes + shifts.T, scores=segment_max(scores, assignment, len(seeds))
         )
-        return decayed(merged, select(groups, clusters.seeds), gaussian_decay(self.sigma, 0.0))
+        decay = Decay(threshold=0.0, sigma=self.sigma, floor=0.0)
+        return decayed(merged, select(groups, clusters.seeds), decay)
 
 
 def em_merge(

@@ -15,7 +15,7 @@ from densekit import overlaps
 from densekit.compiled import equation, inlined, kernel, log
 from densekit.detections import Detections
 from densekit.mergers.base import Merger, select
-from densekit.mergers.inputs import require_fraction, require_non_negative
+from densekit.mergers.inputs import require_non_negative
 from densekit.overlaps import BoxIndex, Pairs
 from densekit.overlaps.cpu_tree import Array
 from densekit.overlaps.segments import segment_mean
@@ -117,7 +117,6 @@ class MixtureMerger(Merger):
     def clusters(self, index: BoxIndex, candidates: Detections, groups: Tensor | None) -> Clusters:
         """Seed clusters by greedy NMS on the indexed candidates, then run EM."""
         boxes, scores = candidates.boxes, candidates.scores
-        require_fraction("iou_threshold", self.iou_threshold)
         require_non_negative("scores", scores)
         weights = (scores**self.power).clamp(*_WEIGHT_RANGE)
         seeds = index.suppress(scores, self.iou_threshold)

@@ -11,7 +11,6 @@ from densekit.mergers.base import IOU_THRESHOLDS, Merger
 from densekit.mergers.inputs import (
     Array,
     checked_candidates,
-    require_fraction,
     require_non_negative,
 )
 from densekit.overlaps import Decay, index_boxes
@@ -61,13 +60,6 @@ def decayed(detections: Detections, groups: Tensor | None, decay: Decay) -> Dete
     return replace(detections[kept], scores=scores)
 
 
-def gaussian_decay(sigma: float, score_threshold: float) -> Decay:
-    if not sigma > 0:
-        raise InputError(f"sigma must be positive, not {sigma}.")
-    require_fraction("score_threshold", score_threshold)
-    return Decay(threshold=0.0, sigma=sigma, floor=score_threshold)
-
-
 @dataclass(frozen=True, kw_only=True)
 class SoftLinear(Merger):
     method: ClassVar = "soft-linear"
@@ -77,8 +69,6 @@ class SoftLinear(Merger):
     score_threshold: float = SCORE_THRESHOLD
 
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
-        require_fraction("iou_threshold", self.iou_threshold)
-        require_fraction("score_threshold", self.score_threshold)
         decay = Decay(threshold=self.iou_threshold, sigma=0.0, floor=self.score_threshold)
         return decayed(candidates, groups, decay)
 
@@ -92,4 +82,5 @@ class SoftGaussian(Merger):
     score_threshold: float = SCORE_THRESHOLD
 
     def merge(self, candidates: Detections, groups: Tensor | None) -> Detections:
-        return decayed(candidates, groups, gaussian_decay(self.sigma, self.score_threshold))
+        decay = Decay(threshold=0.0, sigma=self.sigma, floor=self.score_threshold)
+        return decayed(candidates, groups, decay)

@@ -43,7 +43,8 @@ class Counting:
 
     def __call__(self, merged: Detections) -> Detections:
         """Mark the counted boxes of a list that is ranked best first."""
-        shares = self.shares(merged.scores.double())
+        # In float32, the sum over a dense image would depend on its order. MPS has nothing wider.
+        shares = self.shares(merged.scores if merged.scores.is_mps else merged.scores.double())
         head = shares.nonzero()[:, 0]  # no other box can be counted
         shares = shares[head]
         cells = groups_of(select(merged.image_index, head), merged.labels[head])

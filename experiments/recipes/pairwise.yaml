@@ -10,7 +10,11 @@ model:
   network:
     embedding_size: 16
 siamese:
-  pairs_per_image: 8  # its images are small crops
+  network:
+    frozen_stride: 8  # it takes the detector's features as they are
+    pooling: linear
+  min_iou: 0.4
+  pairs_per_image: 12  # its images are small crops
 rows:
   greedy:
   soft-linear:

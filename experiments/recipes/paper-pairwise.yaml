@@ -29,6 +29,7 @@ siamese:
     weight_decay: 1.0e-5
     warmup: 0
     schedule: constant
+  loss: contrastive
   pairs_per_image: 32
 siamese_training:
   epochs: 10

@@ -131,6 +131,16 @@ def test_the_test_stage_scores_tuned_mergers_as_the_run_did(densekit, run, tmp_p
         )
 
 
+def test_a_detector_is_not_reused_for_other_classes(densekit, run, tmp_path):
+    options = [*TINY_DEMO, "--data.classes=3", "--reuse", run.path, "--out", tmp_path]
+    assert "--start_from" in densekit("run", *options, fails=True).stderr
+
+
+def test_a_missing_device_is_named(run):
+    with pytest.raises(ValueError, match="no device 'gpu'"):
+        library.load(run.path, "gpu")
+
+
 def test_fit_then_validate(densekit, tmp_path):
     options = ["--config", *TINY_DEMO, "--trainer.max_steps=2"]
     densekit("fit", *options, "--out", tmp_path / "fit")
@@ -168,6 +178,8 @@ def test_fine_tuning_starts_from_a_run_with_other_classes(densekit, run, tmp_pat
         (["demo", "--data.bach_size", "3"], "bach_size"),
         ([*TINY_DEMO, "--rows", "{gredy: null}"], "no method 'gredy'"),
         ([*TINY_DEMO, "--rows", "{em: {powr: 2}}"], "no setting 'powr'"),
+        ([*TINY_DEMO, "--rows", "{em: {iou_threshold: 50}}"], "between 0 and 1"),
+        ([*TINY_DEMO, "--rows", "{em: {sigma: high}}"], "must be a number"),
         ([*TINY_DEMO, "--rows", "{pairwise: null}"], "needs embeddings"),
         ([*TINY_DEMO, "--model.network.backbone", "resnet19"], "timm has no model"),
         (

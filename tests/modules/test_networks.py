@@ -78,6 +78,8 @@ def test_candidates_are_float32_in_original_pixels_under_autocast(name):
 
     assert found.boxes.dtype == found.scores.dtype == torch.float32
     assert found.labels.unique().tolist() == [0, 1, 2]
+    assert not torch.equal(seen.boxes, seen.boxes.bfloat16().float())
+    assert not torch.equal(seen.scores, seen.scores.bfloat16().float())
     second = found.images == 1
     assert torch.equal(found.boxes[second], seen.boxes[second] * torch.tensor([2, 4, 2, 4]))
 

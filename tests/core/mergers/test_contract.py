@@ -154,6 +154,13 @@ def test_the_list_is_ranked_and_tied_scores_keep_their_order(device, method):
     assert torch.equal(merged.boxes.cpu(), torch.cat([scene.boxes[1::2], scene.boxes[::2]]))
 
 
+def test_a_large_batch_is_merged_in_runs_of_whole_images(device, monkeypatch):
+    scene = random_candidates(6, images=7).to(device)
+    expected = Greedy()(scene)
+    monkeypatch.setattr("densekit.mergers.base.BOXES_AT_ONCE", 400)
+    assert torch.equal(Greedy()(scene).boxes, expected.boxes)
+
+
 def test_indices_come_back_in_the_kind_of_the_input():
     scene = random_candidates(6)
     kept = densekit.nms(scene.boxes.numpy(), scene.scores.numpy(), 0.5)
