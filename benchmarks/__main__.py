@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-PARTS = ("mergers", "gpu", "evaluation", "startup")
+PARTS = ("mergers", "gpu", "evaluation", "startup", "embedding", "tuning")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -21,6 +21,11 @@ if __name__ == "__main__":
     parser.add_argument("--plot", type=Path, default=Path("docs/images/nms-speed.png"))
     options = parser.parse_args()
     torch.set_num_threads(1)
-    arguments = {"mergers": (options.data, options.plot), "gpu": (options.data,)}
+    torch.manual_seed(0)
+    arguments = {
+        "mergers": (options.data, options.plot),
+        "gpu": (options.data,),
+        "tuning": (options.data,),
+    }
     for part in options.only:
         import_module(f"benchmarks.{part}").run(*arguments.get(part, ()))

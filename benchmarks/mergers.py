@@ -94,8 +94,11 @@ def batched_calls() -> Calls:
 def merger_calls(boxes: int) -> Calls:
     import ensemble_boxes
 
-    # The paper's 50 numbers a box, spread so that D_t = 1 spares about one overlap in ten.
-    embeddings = 0.0156 * torch.randn(max(SIZES), 50, generator=torch.Generator().manual_seed(0))
+    def pairwise(size: int) -> Callable[[Detections], Any]:
+        # Spread so that D_t = 1 spares about one overlap in ten.
+        spread = 1 / (1.128 * size + 1.09 * size**0.5)
+        embeddings = spread * torch.randn(max(SIZES), size)
+        return lambda d: densekit.pairwise_nms(d.boxes, d.scores, embeddings[: len(d)], 0.5, 1.0)
 
     def peer_soft_nms(d: Detections) -> Any:
         in_unit_square = (d.boxes - d.boxes.min()) / (d.boxes.max() - d.boxes.min())
@@ -105,9 +108,8 @@ def merger_calls(boxes: int) -> Calls:
 
     ours: Calls = {
         "nms": lambda d: densekit.nms(d.boxes, d.scores, 0.5),
-        "pairwise_nms": lambda d: densekit.pairwise_nms(
-            d.boxes, d.scores, embeddings[: len(d)], 0.5, 1.0
-        ),
+        "pairwise_nms, 16": pairwise(16),
+        "pairwise_nms, 50": pairwise(50),
         "em_merge": lambda d: densekit.em_merge(d.boxes, d.scores),
         "em-paper": EmPaper(),
         "soft_nms, linear": lambda d: densekit.soft_nms(d.boxes, d.scores, method="linear"),

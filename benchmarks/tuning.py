@@ -1,11 +1,8 @@
-"""How long tuning takes, and applying the learned merger: python -m benchmarks.tuning."""
+"""How long tuning takes, and applying the learned merger."""
 
-import argparse
-import os
 import time
 from pathlib import Path
 
-import torch
 import torchvision
 
 from benchmarks.accuracy import DATA_SETS, load, tuned_on
@@ -63,10 +60,3 @@ def time_applying(data: Path | None) -> None:
 def run(data: Path | None) -> None:
     time_applying(data)
     time_tuning(data)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning", description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("DENSEKIT_DATA"))
-    torch.set_num_threads(1)
-    run(parser.parse_args().data)

@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 
 import numba
 import torch
-from numba.extending import overload, register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_CACHE_LINE = 64
 # NumPy's error model drops the check for division by zero, which blocks vectorisation.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
@@ -64,3 +67,23 @@ overload(maximum)(lambda a, b: lambda a, b: a if a > b else b)
 overload(log)(lambda a: lambda a: math.log(a))
 overload(exp)(lambda a: lambda a: math.exp(a))
 overload(whole)(lambda a: lambda a: numba.int64(a))
+
+
+@intrinsic
+def _prefetch(_typing_context: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, flag = cgutils.voidptr_t, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # To read, into every level of the data cache.
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), *map(flag, (0, 3, 1))])
+
+    return numba.void(address), generate
+
+
+@inlined
+def prefetch_row(array: Any, row: Any) -> None:
+    """Start fetching a row from memory, so that several arrive at once and not in turn."""
+    start = numba.int64(array.ctypes.data) + row * array.strides[0]
+    for offset in range(0, array.strides[0] + _CACHE_LINE - 1, _CACHE_LINE):
+        _prefetch(start + offset)

@@ -12,7 +12,6 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from densekit.errors import InputError
-from densekit.files.folders import find_files
 from densekit.sizing import Sizing
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -94,11 +93,6 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     skips_pixels = width > 2 * size[0] or height > 2 * size[1]
     method = cv2.INTER_AREA if skips_pixels else cv2.INTER_LINEAR
     return cv2.resize(pixels, size, interpolation=method)
-
-
-def find_images(folder: str | Path) -> list[Path]:
-    """Every image under a folder, sorted. Links are followed and hidden files are skipped."""
-    return find_files(Path(folder), IMAGE_SUFFIXES)
 
 
 @contextmanager

@@ -41,6 +41,7 @@ class Experiment:
         self.rows = {name: Row(row.pop("method"), row) for name, row in rows.items()}
         self.untuned = {name: build_merger(r.method, **r.settings) for name, r in self.rows.items()}
         self._check_rows()
+        self._require_out_apart_from_data()
         if self.options.paste:
             self.data.mixers.append(PasteBeside(self.options.paste))
         self._labels = identity.inputs_digest(self.data.splits, box_files(self.options.proposals))
@@ -117,6 +118,15 @@ class Experiment:
             ScoreMergers(mergers, self.options.cap, self.siamese_rows),
             LogOverlays(self.data.class_names),
         ]
+
+    def _require_out_apart_from_data(self) -> None:
+        """Next time, the run's own pictures and truth would be read as part of the data."""
+        for root in filter(None, (self.data.root, self.data.test_root)):
+            if self.folder.path.resolve().is_relative_to(Path(root).resolve()):
+                raise InputError(
+                    f"{self.folder.path} lies inside the data folder {root}, which is never "
+                    "written to. Give an --out somewhere else."
+                )
 
     def _check_rows(self) -> None:
         if not self.rows:

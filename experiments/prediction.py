@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,13 +19,16 @@ from densekit.detections import Detections, DetectionSet
 from densekit.drawing import class_colours, draw_boxes
 from densekit.errors import InputError
 from densekit.files import atomic_path, write_detections, write_table
-from densekit.images import IMAGE_SUFFIXES, find_images, read_image
+from densekit.files.folders import find_files
+from densekit.images import IMAGE_SUFFIXES, read_image
 from densekit.modules.predictor import Predictor
 from densekit.sizing import Sizing
+from densekit.video import VIDEO_SUFFIXES, Video, video_writer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _OVERLAYS = "overlays"
 _OVERLAY_SIZING = Sizing(long_side=4096)
 _FILES_AHEAD = 4
@@ -37,14 +41,12 @@ class Outcome(NamedTuple):
 
 
 def find_sources(source: str, out: Path) -> dict[str, Path]:
-    """The images by name: their paths below the folder that holds them all."""
+    """The images and videos by name: their paths below the folder that holds them all."""
     if Path(source).is_dir():
-        paths, root = find_images(source), Path(source)
+        paths, root = find_files(Path(source), _SUFFIXES), Path(source)
     else:
         matches = [source] if Path(source).is_file() else glob.glob(source, recursive=True)  # noqa: PTH207
-        paths = sorted(
-            Path(m).absolute() for m in matches if Path(m).suffix.lower() in IMAGE_SUFFIXES
-        )
+        paths = sorted(Path(m).absolute() for m in matches if Path(m).suffix.lower() in _SUFFIXES)
         root = Path(os.path.commonpath([os.path.normpath(path.parent) for path in paths] or ["."]))
     # An earlier prediction's overlays are no input, and no input may be drawn over.
     overlays = (out / _OVERLAYS).resolve()
@@ -52,7 +54,7 @@ def find_sources(source: str, out: Path) -> dict[str, Path]:
     if not paths:
         raise InputError(
             f"There are no images at {source}. Give a file, a folder or a quoted glob, with "
-            f"names that end in {', '.join(sorted(IMAGE_SUFFIXES))}."
+            f"names that end in {', '.join(sorted(_SUFFIXES))}."
         )
     return {Path(os.path.relpath(path, root)).as_posix(): path for path in paths}
 
@@ -66,24 +68,16 @@ def predict_files(
     coco: bool = False,
     overlays: bool = True,
 ) -> Outcome:
-    found: dict[str, Detections] = {}
-    failures = []
-    with ThreadPoolExecutor(2) as pool:
-        decoded = _ahead(pool, lambda path: read_image(path, predictor.sizing), files.values())
-        drawings: deque[Future[None]] = deque()
-        for name, image in zip(tqdm(files, "Predicting", unit="image"), decoded, strict=True):
-            try:
-                merged = predictor.predict_resized(*image.result())
-            except InputError as error:
-                failures.append(str(error))
-                continue
-            assert merged.counted is not None
-            found[name] = merged if all_boxes else merged[merged.counted]
-            if overlays:
-                target = out / _OVERLAYS / f"{name}.jpg"
-                drawings.append(pool.submit(_write_overlay, files[name], found[name], target))
-        for drawing in drawings:
-            drawing.result()
+    """Images come first, then each video's frames as `NAME#1`, `NAME#2`..."""
+    videos = {name: path for name, path in files.items() if path.suffix.lower() in VIDEO_SUFFIXES}
+    images = {name: path for name, path in files.items() if name not in videos}
+    drawn = out / _OVERLAYS if overlays else None
+    found, failures = _predict_images(predictor, images, drawn, all_boxes)
+    for name, path in videos.items():
+        try:
+            found |= _predict_video(predictor, name, Video(path), drawn, all_boxes)
+        except InputError as error:
+            failures.append(str(error))
     if not found:
         return Outcome(0, 0, failures)
 
@@ -94,6 +88,40 @@ def predict_files(
     counts = predictor.merger.count_table(batch, names, classes)
     write_table(out / "counts.csv", counts)
     return Outcome(len(names), sum(counts["count"]), failures)
+
+
+def _predict_images(
+    predictor: Predictor, files: dict[str, Path], drawn: Path | None, all_boxes: bool
+) -> tuple[dict[str, Detections], list[str]]:
+    found, failures, drawings = {}, [], []
+    with ThreadPoolExecutor(2) as pool:
+        decoded = _ahead(pool, lambda path: read_image(path, predictor.sizing), files.values())
+        names = tqdm(files, "Predicting", unit="image", disable=not files)
+        for name, image in zip(names, decoded, strict=True):
+            try:
+                found[name] = predictor.predict_resized(*image.result(), all_boxes=all_boxes)
+            except InputError as error:
+                failures.append(str(error))
+                continue
+            if drawn:
+                target = drawn / f"{name}.jpg"
+                drawings.append(pool.submit(_write_overlay, files[name], found[name], target))
+    for drawing in drawings:
+        drawing.result()
+    return found, failures
+
+
+def _predict_video(
+    predictor: Predictor, name: str, video: Video, drawn: Path | None, all_boxes: bool
+) -> dict[str, Detections]:
+    found = {}
+    with video_writer(drawn / f"{name}.mp4", video.rate) if drawn else nullcontext() as append:
+        frames = tqdm(video, name, video.expected_frames or None, unit="frame")
+        for number, frame in enumerate(frames, 1):
+            boxes = found[f"{name}#{number}"] = predictor.predict(frame, all_boxes=all_boxes)
+            if append:
+                append(draw_boxes(frame, boxes.boxes, class_colours(boxes.labels)))
+    return found
 
 
 def _ahead(

@@ -24,6 +24,7 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
+    @torch.inference_mode(False)  # which turns gradients on; `_freeze` needs them
     def __init__(
         self,
         name: str,
@@ -62,8 +63,7 @@ class Backbone(nn.Module):
         parameters = list(self.model.parameters())
         side = self.model.pretrained_cfg["input_size"][1]
         side = side if self.model.pretrained_cfg.get("fixed_input_size") else 64
-        with torch.inference_mode(False), torch.enable_grad():
-            maps = self.eval()(torch.zeros(1, 3, side, side, dtype=torch.uint8))
+        maps = self.eval()(torch.zeros(1, 3, side, side, dtype=torch.uint8))
         self.train()
 
         def feeding(chosen: list[Tensor]) -> set[nn.Parameter]:

@@ -66,13 +66,13 @@ class Predictor:
             pixels = _as_array(image)
             size = (pixels.shape[1], pixels.shape[0])
             pixels = resize(pixels, self.sizing.resized(*size))
-        merged = self.predict_resized(pixels, size)
-        assert merged.counted is not None
-        return merged if all_boxes else merged[merged.counted]
+        return self.predict_resized(pixels, size, all_boxes=all_boxes)
 
     @torch.no_grad()
-    def predict_resized(self, pixels: np.ndarray, size: tuple[int, int]) -> Detections:
-        """The whole ranked list, from what `read_image` gives with our `sizing`."""
+    def predict_resized(
+        self, pixels: np.ndarray, size: tuple[int, int], *, all_boxes: bool = False
+    ) -> Detections:
+        """`predict`, on what `read_image` gives with our `sizing`."""
         device = next(self.detector.parameters()).device
         images = torch.from_numpy(pixels).to(device)[None].permute(0, 3, 1, 2)
         scales = torch.from_numpy(np.array([pixels.shape[1::-1]]) / size).float().to(device)
@@ -80,7 +80,9 @@ class Predictor:
         if self.siamese is not None and self.merger.merger.needs_embeddings:
             min_iou = self.merger.merger.settings()["iou_threshold"]
             candidates = self.siamese.embed_crowded(images, scales, candidates, min_iou)
-        return self.merger(candidates).to("cpu").unbatch(1)[0]
+        merged = self.merger(candidates).to("cpu").unbatch(1)[0]
+        assert merged.counted is not None
+        return merged if all_boxes else merged[merged.counted]
 
     def save(self, folder: Path) -> None:
         """Write JSON and safetensors. The description goes last, so it vouches for the rest."""

@@ -1,4 +1,6 @@
 import ast
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,3 +70,40 @@ def test_the_wheel_holds_every_source_file_and_recipe(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if name.startswith("densekit/")}
     assert packed == {f"densekit/{p.as_posix().removeprefix('densekit/')}" for p in shipped_files()}
+
+
+def test_a_read_only_install_still_merges(tmp_path):
+    shutil.copytree(
+        ROOT / "densekit", tmp_path / "densekit", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # Files where the cache folders would go stop even root, as permissions would not.
+    for folder in [tmp_path / "densekit", *(tmp_path / "densekit").rglob("*/")]:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    environment = {
+        **os.environ,
+        "HOME": str(tmp_path / "home"),
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+    }
+    environment.pop("NUMBA_CACHE_DIR", None)
+    script = "import densekit as d; print(d.__file__, d.nms([[0, 0, 2, 2]] * 2, [1, 2], 0.5))"
+
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.stdout.split() == [str(tmp_path / "densekit/__init__.py"), "[1]"], done.stderr
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/mergers.md", "docs/evaluation.md"])
+def test_the_examples_that_need_no_files_run(page):
+    examples = re.findall(
+        r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
+    )
+    assert examples
+    for example in examples:
+        exec(example, {})

@@ -1,6 +1,7 @@
 """What all mergers share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -46,9 +47,8 @@ class Merger(ABC):
         if len(candidates) <= BOXES_AT_ONCE or candidates.image_index is None:
             return self.merge(*self.prepare(candidates))
         # A whole test set goes in runs of images, which bounds the lists of pairs.
-        _, image, sizes = candidates.image_index.unique(return_inverse=True, return_counts=True)
-        run = ((sizes.cumsum(0) - sizes) // BOXES_AT_ONCE)[image]
-        parts = [self.merge(*self.prepare(candidates[run == number])) for number in run.unique()]
+        runs = in_runs(candidates.image_index, BOXES_AT_ONCE)
+        parts = [self.merge(*self.prepare(candidates[run])) for run in runs]
         merged = Detections.cat(parts)
         return merged[merged.scores.argsort(descending=True, stable=True)]
 
@@ -89,6 +89,13 @@ def ranking_scores(candidates: Detections, soft_iou_weight: float) -> Tensor:
     if soft_iou_weight == 1:
         return candidates.soft_iou
     return candidates.scores ** (1 - soft_iou_weight) * candidates.soft_iou**soft_iou_weight
+
+
+def in_runs(groups: Tensor, boxes_each: int) -> Iterator[Tensor]:
+    """Masks that share the boxes into runs of whole groups, with about `boxes_each` in a run."""
+    _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
+    run = ((sizes.cumsum(0) - sizes) // boxes_each)[group]
+    return (run == number for number in run.unique())
 
 
 def select(groups: Tensor | None, rows: Tensor) -> Tensor | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.geometry import area, sizes
-from densekit.mergers.base import select
+from densekit.mergers.base import in_runs, select
 from densekit.overlaps import Pairs, index_boxes
 from densekit.overlaps.segments import segment_max, segment_mean, segment_sum
 
@@ -51,15 +51,10 @@ def describe_clusters(
     """Seed clusters by greedy NMS, and describe each by its members, neighbours and place."""
     if groups is None or len(groups) <= BLOCK:
         return _describe(candidates, groups, iou_threshold)
-    _, group, lengths = groups.unique(return_inverse=True, return_counts=True)
-    block = (lengths.cumsum(0) // BLOCK)[group]
-    merged, features, side_rows, standing = zip(
-        *(
-            _describe(candidates[block == number], groups[block == number], iou_threshold)
-            for number in block.unique()
-        ),
-        strict=True,
+    parts = (
+        _describe(candidates[run], groups[run], iou_threshold) for run in in_runs(groups, BLOCK)
     )
+    merged, features, side_rows, standing = zip(*parts, strict=True)
     return Described(
         Detections.cat(merged), torch.cat(features, dim=1), side_rows[0], torch.cat(standing)
     )

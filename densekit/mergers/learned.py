@@ -13,7 +13,7 @@ from densekit.errors import InputError
 from densekit.mergers.base import Merger
 from densekit.mergers.cluster_features import Described, describe_clusters, grown
 from densekit.mergers.cluster_network import ClusterNetwork
-from densekit.mergers.inputs import require_fraction, require_non_negative
+from densekit.mergers.inputs import require_non_negative
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,6 @@ class Learned(Merger):
         return ranked(merged, growths.mean(0), qualities.mean(0))
 
     def describe(self, candidates: Detections, groups: Tensor | None) -> Described:
-        require_fraction("iou_threshold", self.iou_threshold)
         require_non_negative("scores", candidates.scores)
         for name in self.needs:
             if getattr(candidates, name) is None:

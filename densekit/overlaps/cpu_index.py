@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from densekit.compiled import inlined, kernel, summing
+from densekit.compiled import inlined, kernel, prefetch_row, summing
 from densekit.geometry import iou_at_most
 from densekit.overlaps.cpu_tree import (
     Array,
@@ -179,7 +179,7 @@ def _suppress(
     slot_of = _inverse(box_in_slot)
     settled = np.zeros(len(first_child), np.int64)  # a bit for each lane of each leaf
     queue = np.empty(len(first_child), np.int64)
-    kept = np.empty(len(box_in_slot), np.int64)
+    kept, rivals = np.empty(len(box_in_slot), np.int64), np.empty(len(embeddings), np.int64)
     kept_count = 0
 
     for key in ranking_keys:
@@ -192,7 +192,7 @@ def _suppress(
         kept_count += 1
         if threshold >= 1:
             continue
-        box = entry_at(nodes, leaf, lane)
+        box, rival_count = entry_at(nodes, leaf, lane), 0
         start, end = leaves_near((nodes, first_child), box, box[-1], threshold, queue)
         for position in range(start, end):
             leaf = queue[position]
@@ -203,8 +203,13 @@ def _suppress(
             mask &= ~settled[leaf]
             while mask:
                 lane, mask = take_lowest(mask)
-                same = _same_object(embeddings, index, box_in_slot[leaf * FANOUT + lane], distance)
-                settled[leaf] |= np.int64(same) << lane
+                rivals[rival_count] = leaf * FANOUT + lane
+                prefetch_row(embeddings, box_in_slot[leaf * FANOUT + lane])
+                rival_count += 1
+        for position in range(rival_count):
+            slot = rivals[position]
+            same = _same_object(embeddings, index, box_in_slot[slot], distance)
+            settled[slot // FANOUT] |= np.int64(same) << slot % FANOUT
     return kept[:kept_count].copy()
 
 

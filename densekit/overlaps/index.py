@@ -12,11 +12,12 @@ from densekit.compiled import equation, exp, whole
 from densekit.geometry import area, iou_at_most
 
 # A tree node holds this many children, as columns of these rows.
-FANOUT = 16
+FANOUT = 32
 X1, Y1, X2, Y2, LEAST_AREA, FIRST_GROUP, LAST_GROUP = range(7)
 ROWS = 7
 # Inner nodes are tested a little leniently, so that rounding never hides a box.
 LENIENCY = 0.999
+_BAND_BITS = 7
 # Groups are stored as floats, and float32 counts exactly this far.
 MAX_GROUPS = 2**24
 
@@ -64,9 +65,10 @@ class BoxIndex(Protocol):
 
 @equation
 def placement(box: Any, group: Any, per_width: Any, per_height: Any, axis_bits: int) -> Any:
-    """A key that sorts boxes by group, size class, row and x, given the typical box's size.
+    """A key that sorts boxes by group, size class, band, row and x, given the typical box's size.
 
-    A row is about one box high. Far rows and columns wrap around, which costs little speed.
+    A row is about one box high, and a band 32 wide. Far rows and columns wrap around, which
+    costs little speed.
     """
     relative_area = area(box) * per_width * per_height
     size_class = whole(relative_area > 1 / 12) + (relative_area > 12) + (relative_area > 400)
@@ -74,7 +76,8 @@ def placement(box: Any, group: Any, per_width: Any, per_height: Any, axis_bits: 
     wrap = (1 << axis_bits) - 1
     row = whole((box[1] + box[3]) * per_height * zoom) & wrap
     column = whole((box[0] + box[2]) * per_width * zoom * 4) & wrap
-    return ((group << 2 | size_class) << axis_bits | row) << axis_bits | column
+    band = ((group << 2 | size_class) << axis_bits | column) >> _BAND_BITS
+    return (band << axis_bits | row) << _BAND_BITS | column & (1 << _BAND_BITS) - 1
 
 
 @equation

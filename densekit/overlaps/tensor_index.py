@@ -29,7 +29,7 @@ from densekit.overlaps.index import (
 )
 
 # These bound the memory of a search (about 500 MB) and of a suppression graph.
-MAX_NODE_VISITS = 2**19
+MAX_NODE_VISITS = 2**18
 MAX_PAIRS = 2**22
 ROUNDS_PER_READBACK = 6
 _AXIS_BITS = 18

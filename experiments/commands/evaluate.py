@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from densekit.errors import InputError
-from densekit.experiments.commands.shared import load_truth, print_figures, print_notes
+from densekit.experiments.commands.shared import cap_option, load_truth, print_figures, print_notes
 from densekit.metrics.names import json_text
 
 if TYPE_CHECKING:
@@ -18,13 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("detections")
 @click.option("--truth", required=True, help="A box file or a data folder.")
-@click.option(
-    "--cap",
-    type=click.IntRange(min=0),
-    default=300,
-    show_default=True,
-    help="The most detections of a class in an image that AP sees; 0 for all.",
-)
+@cap_option
 @click.option(
     "--protocol",
     type=click.Choice(["coco", "crowdhuman"]),

@@ -24,8 +24,8 @@ def predict(
 ) -> None:
     """Find and count the objects in SOURCE, with the model of RUN.
 
-    SOURCE is an image, a folder or a quoted glob. This writes detections.csv, counts.csv and
-    overlays/. An unreadable file is named and passed over, and the exit status is then 1.
+    SOURCE is an image, a video, a folder or a quoted glob. This writes detections.csv, counts.csv
+    and overlays/. An unreadable file is named and passed over, and the exit status is then 1.
     """
     from densekit.experiments.prediction import find_sources, predict_files
     from densekit.modules.predictor import load

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from densekit.detections import DetectionSet, TruthSet
     from densekit.files import Aligned
 
+cap_option = click.option(
+    "--cap",
+    type=click.IntRange(min=0),
+    default=300,
+    show_default=True,
+    help="The most detections of a class in an image that AP sees; 0 for all.",
+)
+
 
 def load_truth(path: str | Path, detections: DetectionSet) -> TruthSet:
     """From a box file or a data folder. Only a folder costs the import of Lightning."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from densekit.errors import InputError
-from densekit.experiments.commands.shared import load_aligned, print_notes, print_table
+from densekit.experiments.commands.shared import cap_option, load_aligned, print_notes, print_table
 from densekit.metrics.names import TITLES, formatted, json_text
 
 if TYPE_CHECKING:
@@ -33,13 +33,7 @@ _ALSO_SHOWN = ("ap", "f1", "mae")
     help="What the settings aim for, and what chooses the method.",
 )
 @click.option("--method", "methods", multiple=True, help="Try only this method. Repeatable.")
-@click.option(
-    "--cap",
-    type=click.IntRange(min=0),
-    default=300,
-    show_default=True,
-    help="The most detections of a class in an image that AP sees; 0 for all.",
-)
+@cap_option
 @click.option(
     "--whole-pixels", is_flag=True, help="Round the boxes, for small objects labelled that way."
 )

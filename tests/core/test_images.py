@@ -6,7 +6,15 @@ import pytest
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from densekit.errors import InputError
-from densekit.images import as_rgb, find_images, image_size, is_truncated_jpeg, read_image, resize
+from densekit.files.folders import find_files
+from densekit.images import (
+    IMAGE_SUFFIXES,
+    as_rgb,
+    image_size,
+    is_truncated_jpeg,
+    read_image,
+    resize,
+)
 from densekit.sizing import Sizing
 
 
@@ -124,4 +132,6 @@ def test_finding_images(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b/up").symlink_to(tmp_path)
-    assert find_images(tmp_path) == [tmp_path / x for x in ("a.tif", "b/9.PNG", "b/10.jpg")]
+    assert find_files(tmp_path, IMAGE_SUFFIXES) == [
+        tmp_path / x for x in ("a.tif", "b/9.PNG", "b/10.jpg")
+    ]

@@ -10,10 +10,12 @@ from densekit.experiments.options import ExperimentCLI
 from densekit.experiments.recipe_files import bundled_recipes, flattened
 from densekit.experiments.tables import PUBLISHED
 from densekit.files import write_detections
+from densekit.mergers import Greedy
 from densekit.modules.pairwise import PairwiseModule
+from densekit.modules.predictor import load
 from densekit.runs import Run
 from tests.datamodules.formats import LAYOUTS
-from tests.experiments.small_runs import TINY_DETECTOR, TINY_SIAMESE
+from tests.experiments.small_runs import TINY_DEMO, TINY_DETECTOR, TINY_SIAMESE
 from tests.scenes import candidates_for
 
 FORMAT_OF = {
@@ -122,3 +124,34 @@ def test_a_box_file_with_raw_scores_stands_in_for_the_detector(densekit, tmp_pat
     densekit("run", "pets2009", *options, *SHRUNK, *proposals, "--out", tmp_path / "run")
 
     assert all(figures["ap50"] > 0.95 for figures in Run(tmp_path / "run").metrics["test"].values())
+
+
+def test_motchallenge_det_files_stand_in_for_the_detector(densekit, tmp_path):
+    options = data_options("mot15", tmp_path)
+    for labels in (tmp_path / "data").rglob("gt.txt"):
+        rows = [line.split(",") for line in labels.read_text().split()]
+        found = [
+            f"{row[0]},-1,{','.join(row[2:6])},{30 + n % 9},-1,-1,-1" for n, row in enumerate(rows)
+        ]
+        (labels.parents[1] / "det").mkdir(exist_ok=True)
+        (labels.parents[1] / "det/det.txt").write_text("\n".join(found))
+
+    proposals = ["--proposals", tmp_path / "data/**/det/det.txt"]
+    densekit("run", "paper-pairwise", *options, *SHRUNK, *proposals, "--out", tmp_path / "run")
+
+    assert Run(tmp_path / "run").metrics["test"]["pairwise"]["ap"] == pytest.approx(1)
+
+
+def test_predict_uses_the_siamese_network_in_the_model_folder(densekit, tmp_path):
+    rows = "--rows={pairwise: {siamese: true, distance_threshold: 0.02}}"
+    options = [*TINY_DEMO, *TINY_SIAMESE, "--trainer.max_steps=30", "--siamese_training.epochs=1"]
+    densekit("run", *options, rows, "--out", tmp_path)
+    run = Run(tmp_path)
+
+    found = load(run.model_folder, "cpu").predict(run.image_paths()[0], all_boxes=True)
+
+    scored = run.evaluation().detections.unbatch(3)[0]
+    greedy = Greedy(
+        **{k: v for k, v in run.merger().merger.settings().items() if "distance" not in k}
+    )
+    assert len(found) == len(scored) > len(greedy(run.candidates().unbatch(3)[0]))

@@ -9,8 +9,10 @@ from torchvision.transforms.functional import pil_to_tensor
 
 import densekit as library
 from densekit.files import read_detections
+from densekit.images import read_image
 from densekit.metrics.evaluation import REPORTED
 from densekit.runs import Run
+from densekit.video import Video, video_writer
 from tests import wandb_files
 from tests.experiments.small_runs import TINY_DEMO
 
@@ -80,7 +82,8 @@ def test_the_whole_predicted_list_gets_the_runs_scores_from_evaluate(densekit, r
 
 
 def test_python_takes_files_pillow_images_arrays_and_tensors(run):
-    model, path = library.load(run.path, "cpu"), run.image_paths()[0]
+    with torch.inference_mode():
+        model, path = library.load(run.path, "cpu"), run.image_paths()[0]
     expected = model.predict(path)
     assert len(expected) == run.evaluation().counts[0].sum() > 0
     with Image.open(path) as image:
@@ -105,6 +108,25 @@ def test_predict_names_an_unreadable_file_and_keeps_namesakes_apart(densekit, ru
     assert "broken.jpg" in result.stderr
     names = pd.read_csv(tmp_path / "in/counts.csv")["image_name"].unique().tolist()
     assert names == ["a/photo.jpg", "b/photo.jpg"]
+
+
+def test_a_video_gets_a_count_for_each_frame_and_an_annotated_copy(densekit, run, tmp_path):
+    with video_writer(tmp_path / "in/clip.mp4", 5) as append:
+        for path in run.image_paths():
+            append(read_image(path)[0])
+    (tmp_path / "in/broken.mov").write_text("no video")
+
+    result = densekit("predict", run.path, tmp_path / "in", "--out", tmp_path, fails=True)
+
+    assert "broken.mov" in result.stderr
+    model = library.load(run.path, "cpu")
+    expected = [len(model.predict(frame)) for frame in Video(tmp_path / "in/clip.mp4")]
+    counts = pd.read_csv(tmp_path / "counts.csv").groupby("image_name")["count"].sum()
+    assert counts.to_dict() == dict(
+        zip(["clip.mp4#1", "clip.mp4#2", "clip.mp4#3"], expected, strict=True)
+    )
+    annotated = Video(tmp_path / "overlays/clip.mp4.mp4")
+    assert (annotated.rate, len(list(annotated))) == (5, 3)
 
 
 def test_a_finished_run_is_not_repeated(densekit, run):
@@ -134,6 +156,13 @@ def test_the_test_stage_scores_tuned_mergers_as_the_run_did(densekit, run, tmp_p
 def test_a_detector_is_not_reused_for_other_classes(densekit, run, tmp_path):
     options = [*TINY_DEMO, "--data.classes=3", "--reuse", run.path, "--out", tmp_path]
     assert "--start_from" in densekit("run", *options, fails=True).stderr
+
+
+def test_nothing_is_written_into_the_data_folder(densekit, run):
+    data = run.path / "data"
+    result = densekit("run", "quick", "--data", data, "--out", data / "run", fails=True)
+    assert "inside the data folder" in result.stderr
+    assert not (data / "run").exists()
 
 
 def test_a_missing_device_is_named(run):

@@ -21,7 +21,7 @@ def device(request):
         if request.param in _PAIR_LIMITS:
             patch.setattr(overlaps, "runs_compiled", lambda tensor: False)
             patch.setattr(tensor_index, "MAX_PAIRS", _PAIR_LIMITS[request.param])
-            patch.setattr(tensor_index, "MAX_NODE_VISITS", min(tensor_index.MAX_PAIRS, 2**14))
+            patch.setattr(tensor_index, "MAX_NODE_VISITS", min(tensor_index.MAX_PAIRS, 2**13))
         yield "cuda" if request.param == "cuda" else "cpu"
 
 

@@ -1,0 +1,51 @@
+"""Reading and writing video, a frame at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from densekit.errors import InputError
+from densekit.files import atomic_path
+
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm"})
+_USUAL_RATE = 25.0
+
+
+class Video:
+    """Iterating gives each frame as upright (H, W, 3) uint8 RGB."""
+
+    def __init__(self, path: Path) -> None:
+        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        if not self._capture.grab():
+            raise InputError(f"Can't read the video {path}. Convert it to H.264 MP4.")
+        self.rate = self._capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
+        # The container's own claim, which is only good for a progress bar.
+        self.expected_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        found, frame = self._capture.retrieve()
+        while found:
+            yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+            found, frame = self._capture.read()
+        self._capture.release()
+
+
+@contextmanager
+def video_writer(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that appends an RGB frame. The MP4 appears when it is whole."""
+    writer = cv2.VideoWriter()
+    with atomic_path(path) as temporary:
+
+        def append(frame: np.ndarray) -> None:
+            codec, size = cv2.VideoWriter.fourcc(*"mp4v"), (frame.shape[1], frame.shape[0])
+            if not (writer.isOpened() or writer.open(str(temporary), codec, rate, size)):
+                raise InputError(f"Can't write the video {path}. Try --no-overlays.")
+            writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+
+        try:
+            yield append
+        finally:
+            writer.release()
