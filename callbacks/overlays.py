@@ -47,7 +47,7 @@ def overlay(
 
 def on_one_canvas(images: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Padded to the largest: W&B shows a list of images properly only if they have one size."""
-    shape = np.max([image.shape for image in images] or [0], axis=0)
+    shape = np.max([image.shape for image in images] or [(0,)], axis=0)
     return [np.pad(image, [(0, gap) for gap in shape - image.shape]) for image in images]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from densekit.datamodules import PetsDataModule
 from densekit.detections import DetectionSet
@@ -10,7 +11,6 @@ from densekit.experiments.options import ExperimentCLI
 from densekit.experiments.recipe_files import bundled_recipes, flattened
 from densekit.experiments.tables import PUBLISHED
 from densekit.files import write_detections
-from densekit.mergers import Greedy
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.predictor import load
 from densekit.runs import Run
@@ -143,7 +143,7 @@ def test_motchallenge_det_files_stand_in_for_the_detector(densekit, tmp_path):
 
 
 def test_predict_uses_the_siamese_network_in_the_model_folder(densekit, tmp_path):
-    rows = "--rows={pairwise: {siamese: true, distance_threshold: 0.02}}"
+    rows = "--rows={pairwise: {siamese: true, iou_threshold: 0.2}}"
     options = [*TINY_DEMO, *TINY_SIAMESE, "--trainer.max_steps=30", "--siamese_training.epochs=1"]
     densekit("run", *options, rows, "--out", tmp_path)
     run = Run(tmp_path)
@@ -151,7 +151,5 @@ def test_predict_uses_the_siamese_network_in_the_model_folder(densekit, tmp_path
     found = load(run.model_folder, "cpu").predict(run.image_paths()[0], all_boxes=True)
 
     scored = run.evaluation().detections.unbatch(3)[0]
-    greedy = Greedy(
-        **{k: v for k, v in run.merger().merger.settings().items() if "distance" not in k}
-    )
-    assert len(found) == len(scored) > len(greedy(run.candidates().unbatch(3)[0]))
+    assert found.embeddings.any()
+    torch.testing.assert_close(found.embeddings, scored.embeddings)
