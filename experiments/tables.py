@@ -47,7 +47,7 @@ def scores(run: Run, published: dict[str, Any]) -> Table:
         ]
         for row in {**measured, **published}
     ]
-    return Table("Test figures (as published)", ["", *(TITLES[name] for name in names)], rows)
+    return Table("Test figures", ["", *(TITLES[name] for name in names)], rows)
 
 
 def speed(run: Run, published: dict[str, Any]) -> Table:
@@ -80,7 +80,7 @@ def by_threshold(run: Run, published: dict[str, Any]) -> Table:
     rows = [
         [f"{t:.2f}", *cells] for t, *cells in zip(COCO_THRESHOLDS, *columns.values(), strict=True)
     ]
-    return Table("Test AP by evaluation threshold (as published)", ["IoU", *columns], rows)
+    return Table("Test AP by evaluation threshold", ["IoU", *columns], rows)
 
 
 def occlusion(run: Run, published: dict[str, Any]) -> Table:
@@ -93,7 +93,7 @@ def occlusion(run: Run, published: dict[str, Any]) -> Table:
             for row, of in bins.items()
         ]
         rows.append([span, formatted("objects", first["objects"]), *cells])
-    title = "Test F1 (as published) / recall, by each object's overlap with another"
+    title = "Test F1 / recall, by each object's overlap with another"
     return Table(title, ["Overlap", "Objects", *bins], rows)
 
 
@@ -139,7 +139,7 @@ def sweeps(run: Run, published: dict[str, Any]) -> Table:
         shares = right / evaluation.objects.sum(), right / max(right + wrong, 1)
         ap50 = _beside("ap50", evaluation.metric("ap50"), published.get(name))
         rows.append([name, f"{right:,}", f"{wrong:,}", *(f"{x:.3f}" for x in shares), ap50])
-    header = ["", "True", "False", "Recall", "Precision", "AP50 (as published)"]
+    header = ["", "True", "False", "Recall", "Precision", "AP50"]
     return Table("Every merged box on test, at fixed thresholds", header, rows)
 
 
@@ -154,7 +154,7 @@ def pairs(run: Run, published: dict[str, Any]) -> Table:
         cells = (_beside("objects", int(n), p) for n, p in zip(totals, paper, strict=True))  # type: ignore[arg-type]
         rows.append([f"{threshold:.1f}", *cells])
     header = ["IoU above", "True pairs", "Candidate pairs on 0 objects", "on 1", "on 2"]
-    return Table("Overlapping pairs on test (as published)", header, rows)
+    return Table("Overlapping pairs on test", header, rows)
 
 
 def crowdhuman(run: Run, published: dict[str, Any]) -> Table:
@@ -176,7 +176,12 @@ TABLES: dict[str, Callable[[Run, dict[str, Any]], Table]] = {
 def tables_of(run: Run) -> list[Table]:
     """The tables that the run's recipe asks for."""
     published = PUBLISHED.get(run.config["published"], {})
-    return [TABLES[name](run, published.get(name, {})) for name in run.config["tables"]]
+    tables = []
+    for name in run.config["tables"]:
+        table = TABLES[name](run, published.get(name, {}))
+        note = " (in brackets, as published)" if name in published else ""
+        tables.append(table._replace(title=table.title + note))
+    return tables
 
 
 def _beside(name: str, ours: float | None, theirs: float | None) -> str:

@@ -64,7 +64,7 @@ def scene_panels(scene: Scene, count: int) -> tuple[Figure, list[Axes]]:
     columns = 2 if count == 4 else min(count, 3)
     lines = math.ceil(count / columns)
     height = _PANEL_INCHES * min((y2 - y1) / (x2 - x1), 1.5) + _TITLE_INCHES
-    figure = Figure(figsize=(columns * _PANEL_INCHES, lines * height), layout="constrained")
+    figure = Figure(figsize=(columns * _PANEL_INCHES, lines * height), layout="compressed")
     panels = [figure.add_subplot(lines, columns, place + 1) for place in range(count)]
     for axes in panels:
         if scene.pixels is None:
