@@ -17,6 +17,7 @@ from densekit.images import IMAGE_SUFFIXES, image_size
 SPLITS = ("train", "val", "test")
 # What Label Studio puts before the name of each image that it is given.
 UPLOAD_PREFIX = r"[0-9a-f]{8}(?:-|__)"
+ARCHIVE_SUFFIXES = (".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".zip")
 
 _LABEL_SUFFIXES = [
     ".csv",
@@ -45,6 +46,8 @@ class DataFolder:
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).expanduser()
+        if self.root.is_file() and self.root.name.lower().endswith(ARCHIVE_SUFFIXES):
+            raise InputError(f"{root} is an archive. Unpack it, and give the folder that it makes.")
         if self.root.is_file():
             raise InputError(f"{root} is a file. Give the folder that holds the images and labels.")
         if not self.root.is_dir():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from densekit.datamodules import roboflow
 from densekit.datamodules.folder import UPLOAD_PREFIX
 from densekit.datamodules.vetting import for_each_file
 from densekit.files.annotations import Annotations, ImageRecord, Problem
@@ -21,7 +22,6 @@ from densekit.files.text import file_digest
 
 # A series of numbered images this long is cut in time. Shorter ones stay whole.
 _LONG_SERIES = 20
-_ROBOFLOW_COPY = re.compile(r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+$", re.IGNORECASE)
 # Eight digits alone are more likely a date.
 _LABEL_STUDIO_PREFIX = re.compile(rf"^(?=\d*[a-f]){UPLOAD_PREFIX}")
 
@@ -39,7 +39,9 @@ def hold_out(
     images = annotations.images
     names = [_photo_name(image) for image in images]
     series: dict[str, list[list[int]]] = defaultdict(list)
-    for copies in sorted(copy_groups(images), key=lambda group: natural_order(names[group[0]])):
+    # Keeping two photos together by mistake does no harm here, so a shared name is enough.
+    photos = _copy_groups(images, roboflow.namesakes(images))
+    for copies in sorted(photos, key=lambda group: natural_order(names[group[0]])):
         series[re.sub(r"\d+(?=\D*$)", "", names[copies[0]])].append(copies)
 
     long = [] if whole_series else [key for key in series if len(series[key]) >= _LONG_SERIES]
@@ -70,32 +72,30 @@ def cut(items: Sequence[_Item], shares: Mapping[str, float]) -> dict[str, Sequen
     return pieces
 
 
-def copy_groups(images: Sequence[ImageRecord]) -> list[list[int]]:
-    """Indices of the images, grouped by photo: equal files, and Roboflow's augmented copies."""
+def _copy_groups(images: Sequence[ImageRecord], known: Iterable[Sequence[int]]) -> list[list[int]]:
+    """Indices of the images, grouped by photo: equal files, and those known to be copies."""
     paths = {index: image.path for index, image in enumerate(images) if image.path}
     by_length = defaultdict(list)
     for index, path in paths.items():
         by_length[path.stat().st_size].append(index)
     suspects = [index for group in by_length.values() if len(group) > 1 for index in group]
     digests = for_each_file(file_digest, [paths[i] for i in suspects], "Comparing images")
-    keys = list(zip(suspects, digests, strict=True))
-    keys += [
-        (index, _photo_name(image).rpartition("/")[2])
-        for index, image in enumerate(images)
-        if ".rf." in image.name
-    ]
     groups, first_with = DisjointSet(range(len(images))), dict[str, int]()
-    for index, key in keys:
+    for index, key in zip(suspects, digests, strict=True):
         groups.merge(index, first_with.setdefault(key, index))
+    for first, *others in known:
+        for other in others:
+            groups.merge(first, other)
     return [sorted(group) for group in groups.subsets()]
 
 
 def copies_across_splits(parts: Mapping[str, Annotations]) -> dict[str, dict[int, Problem]]:
     """For each split, the images that a later split holds too, by their index."""
     places = [(name, index) for name, part in parts.items() for index in range(len(part.images))]
-    images = [image for part in parts.values() for image in part.images]
+    everything = Annotations.join(list(parts.values()))
+    images = everything.images
     found: dict[str, dict[int, Problem]] = {name: {} for name in parts}
-    for *members, last in copy_groups(images):
+    for *members, last in _copy_groups(images, roboflow.versions(everything)):
         for member in members:
             (split, index), (later_split, _) = places[member], places[last]
             if split != later_split:
@@ -110,4 +110,5 @@ def copies_across_splits(parts: Mapping[str, Annotations]) -> dict[str, dict[int
 def _photo_name(image: ImageRecord) -> str:
     """The image's name before a labelling tool added to it, without its suffix."""
     folder, _, file = image.name.replace("\\", "/").rpartition("/")
-    return f"{folder}/" + _LABEL_STUDIO_PREFIX.sub("", _ROBOFLOW_COPY.sub("", Path(file).stem))
+    stem = roboflow.ADDED_TO_STEM.sub("", Path(file).stem)
+    return f"{folder}/" + _LABEL_STUDIO_PREFIX.sub("", stem)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from densekit import datamodules
 from densekit.datamodules.base import DenseDataModule
-from densekit.datamodules.folder import SPLITS, DataFolder
+from densekit.datamodules.folder import ARCHIVE_SUFFIXES, SPLITS, DataFolder
 from densekit.detections import TruthSet
 from densekit.errors import InputError
 from densekit.files import read_truth
 from densekit.files.alignment import match_images
 from densekit.files.annotations import Annotations
+from densekit.files.folders import find_files
 
 # In the order that the package imports them. Generated shelves come from no folder.
 FORMATS: tuple[type[DenseDataModule], ...] = tuple(
@@ -30,6 +31,8 @@ def recognise(root: str | Path) -> type[DenseDataModule]:
     for datamodule in FORMATS:
         if datamodule.recognises(folder):
             return datamodule
+    if not folder.images and (archives := find_files(folder.root, ARCHIVE_SUFFIXES)):
+        raise InputError(f"{root} holds no images. Unpack {archives[0]} first.")
     raise InputError(
         f"{root} holds {len(folder.images):,} images, and no labels in a format that densekit "
         f"reads ({', '.join(datamodule.format_name for datamodule in FORMATS)}). Give the unpacked "

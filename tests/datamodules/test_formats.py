@@ -168,6 +168,14 @@ def test_folders_without_labels_are_explained(root):
         recognise(root / "a.jpg")
 
 
+def test_an_export_that_is_still_packed_is_explained(root):
+    archive = root / "Shelves.v2i.coco.ZIP"
+    formats.write(archive, ["PK"])
+    for given in (archive, root):
+        with pytest.raises(InputError, match=r"ZIP is an archive\. Unpack|Unpack .*ZIP first"):
+            recognise(given)
+
+
 @pytest.mark.parametrize(
     ("folder", "counts"),
     [

@@ -47,6 +47,30 @@ def test_copies_of_a_photo_stay_in_one_split(root, load):
     assert sum(map(len, photos)) == 11
 
 
+@pytest.mark.parametrize(
+    ("readme", "trained_on"),
+    [
+        ("No image augmentation techniques were applied.", {"other", "frame2"}),
+        ("The following augmentation was applied to create 2 versions", {"other", "frame2"}),
+        ("The following augmentation was applied to create 3 versions", {"frame2"}),
+        (None, {"frame2"}),
+    ],
+)
+def test_roboflow_namesakes_are_not_always_one_photo(readme, trained_on, root, load):
+    scored = formats.photo("frame1_jpg.rf.scored")
+    mirrored = formats.Photo(
+        "frame1_jpg.rf.mirrored",
+        scored.pixels[:, ::-1],
+        [(96 - x2, y1, 96 - x1, y2, name) for x1, y1, x2, y2, name in scored.objects],
+    )
+    train = [mirrored, *map(formats.photo, ["frame1_jpg.rf.other", "frame2_jpg.rf.frame2"])]
+    write_unsplit(root / "train", train)
+    write_unsplit(root / "valid", [scored])
+    if readme:
+        formats.write(root / "README.roboflow.txt", [readme])
+    assert {name.split(".")[2] for name in names_by_split(load(holdout=0))["train"]} == trained_on
+
+
 def test_too_few_images_to_split(root, load):
     write_unsplit(root, formats.photos("{}", 1))
     with pytest.raises(InputError, match="at least three labelled images"):
