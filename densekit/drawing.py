@@ -72,6 +72,12 @@ def contact_sheet(
         height, width = (max(1, round(side * factor)) for side in image.shape[:2])
         cell[:height, :width] = resize(image, (width, height))
         if captions:
-            text = captions[position][-cell_width // 8 :]
+            text = _shortened(captions[position], cell_width // 8)
             cv2.putText(cell, text, (2, height + 14), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (230,) * 3)
     return sheet
+
+
+def _shortened(text: str, length: int) -> str:
+    """The middle goes, which in an exported image's name is a hash."""
+    end = length // 2 - 1
+    return text if len(text) <= length else f"{text[: end - 1]}...{text[-end:]}"

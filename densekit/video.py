@@ -10,27 +10,48 @@ import numpy as np
 from densekit.errors import InputError
 from densekit.files import atomic_path
 
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
+)
 _USUAL_RATE = 25.0
+_FRAMES_TRIED_PAST_THE_END = 1000
+# A decoder may still hold this many when it meets the broken end of a truncated file.
+_FRAMES_HELD_BACK = 32
 
 
 class Video:
-    """Iterating gives each frame as upright (H, W, 3) uint8 RGB."""
+    """Iterating gives each frame as upright (H, W, 3) uint8 RGB.
+
+    A truncated file gives the frames that it has. One that is damaged on the way raises an
+    `InputError` there, since the later frames would be smeared and wrongly numbered.
+    """
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
         if not self._capture.grab():
-            raise InputError(f"Can't read the video {path}. Convert it to H.264 MP4.")
+            raise InputError(
+                f"Can't read the video {path}. Copy it again, or convert it to H.264 MP4."
+            )
         self.rate = self._capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
         # The container's own claim, which is only good for a progress bar.
         self.expected_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         found, frame = self._capture.retrieve()
+        number = 1
         while found:
             yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
             found, frame = self._capture.read()
+            number += 1
+        # OpenCV reports a frame that it can't decode just as it reports the end.
+        later_frames = sum(self._capture.grab() for _ in range(_FRAMES_TRIED_PAST_THE_END))
         self._capture.release()
+        if later_frames > _FRAMES_HELD_BACK:
+            raise InputError(
+                f"The video {self._path} is damaged at frame {number:,}. Copy it again, or convert "
+                "it to H.264 MP4, which leaves out the damaged part."
+            )
 
 
 @contextmanager

@@ -41,3 +41,12 @@ def test_a_contact_sheet_keeps_each_images_shape():
     images = [np.full((*shape, 3), 100 + n, dtype=np.uint8) for n, shape in enumerate(shapes)]
     sheet = contact_sheet(images, columns=2, cell_width=60)
     assert [(sheet[..., 0] == 100 + n).sum() for n in range(3)] == [30 * 60, 60 * 60, 90 * 30]
+
+
+def test_a_long_caption_keeps_its_start_and_its_end():
+    def sheet(name, digits, split):
+        return contact_sheet([np.zeros((8, 8, 3), np.uint8)], [f"{name}.rf.{digits}.jpg ({split})"])
+
+    first = sheet("frame_1", "0" * 80, "val")
+    assert (first != sheet("frame_2", "0" * 80, "val")).any()
+    assert (first != sheet("frame_1", "0" * 80, "test")).any()
