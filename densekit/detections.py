@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 
@@ -21,11 +23,11 @@ class _BoxRows:
     def __len__(self) -> int:
         return self.boxes.shape[0]
 
-    def __getitem__(self, rows: Tensor | slice) -> Self:
-        """Select by slice, boolean mask or int64 indices."""
+    def __getitem__(self, rows: Tensor | ArrayLike | slice) -> Self:
+        """Select by slice, boolean mask or indices. One index gives a container of one box."""
         if isinstance(rows, slice):
             return self._map(lambda column: column[rows])
-        indices = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
+        indices = self._indices(rows)
         return self._map(lambda column: column.index_select(0, indices))
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
@@ -70,6 +72,20 @@ class _BoxRows:
         """The boxes of the images that a boolean mask chooses, with those images renumbered."""
         selected = self[chosen[self.images]]
         return replace(selected, image_index=(chosen.cumsum(0) - 1)[selected.images])
+
+    def _indices(self, rows: Tensor | ArrayLike | None) -> Tensor:
+        if rows is None:
+            raise IndexError("The index is None, as `counted` is until a tuned merger sets it.")
+        if not isinstance(rows, Tensor):
+            chosen = np.arange(len(self))[cast(Any, rows)]
+            return torch.as_tensor(chosen, device=self.boxes.device).reshape(-1)
+        if rows.dtype != torch.bool:
+            return rows
+        if rows.shape != (len(self),):
+            raise IndexError(
+                f"A mask of shape {tuple(rows.shape)} can't choose among {len(self):,} boxes."
+            )
+        return rows.nonzero()[:, 0]
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
         return type(self)(**{name: change(column) for name, column in self.columns().items()})

@@ -9,7 +9,12 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
-from densekit.mergers.inputs import require_fraction, require_non_negative
+from densekit.mergers.inputs import (
+    checked_detections,
+    require_fraction,
+    require_mergeable,
+    require_non_negative,
+)
 from densekit.overlaps import groups_of
 
 IOU_THRESHOLDS = (0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
@@ -44,6 +49,10 @@ class Merger(ABC):
             raise InputError(f"sigma must be positive, not {vars(self)['sigma']}.")
 
     def __call__(self, candidates: Detections) -> Detections:
+        return self.on_checked(checked_detections(candidates))
+
+    def on_checked(self, candidates: Detections) -> Detections:
+        """The call itself, for candidates that have been through `checked_candidates`."""
         if len(candidates) <= BOXES_AT_ONCE or candidates.image_index is None:
             return self.merge(*self.prepare(candidates))
         # A whole test set goes in runs of images, which bounds the lists of pairs.
@@ -54,6 +63,7 @@ class Merger(ABC):
 
     def prepare(self, candidates: Detections) -> tuple[Detections, Tensor | None]:
         """The candidates with their ranking scores, and the groups to keep apart."""
+        require_mergeable(candidates.boxes)
         scores = ranking_scores(candidates, self.soft_iou_weight)
         groups = groups_of(
             candidates.image_index, None if self.across_classes else candidates.labels

@@ -79,4 +79,4 @@ def em_merge(
     merger = Em(
         soft_iou_weight=soft_iou_weight, iou_threshold=iou_threshold, power=power, sigma=sigma
     )
-    return merger(checked_candidates(boxes, scores, soft_iou, labels, image_index))
+    return merger.on_checked(checked_candidates(boxes, scores, soft_iou, labels, image_index))

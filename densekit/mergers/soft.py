@@ -51,7 +51,7 @@ def soft_nms(
         if method == "gaussian"
         else SoftLinear(iou_threshold=iou_threshold, score_threshold=score_threshold)
     )
-    return merger(checked_candidates(boxes, scores, None, labels, image_index))
+    return merger.on_checked(checked_candidates(boxes, scores, None, labels, image_index))
 
 
 def decayed(detections: Detections, groups: Tensor | None, decay: Decay) -> Detections:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from densekit.detections import Detections, Truth
+from densekit.errors import InputError
+from densekit.mergers.inputs import checked_detections, checked_truth
 from densekit.metrics.crowd import log_average_miss_rate
 from densekit.metrics.curves import Ranking, count_by_image
 from densekit.metrics.matching import IGNORED, Array, Matches, match
@@ -32,6 +34,19 @@ def counted_mask(detections: Detections) -> torch.Tensor:
     return detections.counted
 
 
+def classes_in(detections: Detections, truth: Truth, image_count: int) -> int:
+    """How many classes the labels span. Images and classes index tables, so they are checked."""
+    images = torch.cat([detections.images, truth.images]).numpy()
+    labels = torch.cat([detections.labels, truth.labels]).numpy()
+    if len(outside := images[(images < 0) | (images >= image_count)]):
+        raise InputError(
+            f"image_index holds {outside[0]:,}. Number the {image_count:,} images from 0."
+        )
+    if labels.min(initial=0) < 0:
+        raise InputError(f"labels holds {labels.min():,}. Number the classes from 0.")
+    return int(labels.max(initial=0)) + 1
+
+
 class Evaluation:
     """Scores a flat batch of detections against its truth, computing only what is asked for.
 
@@ -49,10 +64,10 @@ class Evaluation:
         class_count: int = 1,
         cap: int | None = PAPER_CAP,
     ) -> None:
-        self.detections, self.truth = detections.to("cpu"), truth.to("cpu")
+        self.detections = checked_detections(detections).to("cpu")
+        self.truth = checked_truth(truth).to("cpu")
         self.image_count, self.cap = image_count, cap
-        labels = np.concatenate([self.detections.labels.numpy(), self.truth.labels.numpy()])
-        self.class_count = max(class_count, int(labels.max(initial=0)) + 1)
+        self.class_count = max(class_count, classes_in(self.detections, self.truth, image_count))
         self._rankings: dict[int | None, Ranking] = {}
 
     def metrics(self) -> dict[str, float]:

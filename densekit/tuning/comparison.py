@@ -12,6 +12,7 @@ from densekit.detections import Detections, Truth
 from densekit.errors import InputError
 from densekit.mergers import METHODS, Learned, build_merger
 from densekit.mergers.greedy import nms
+from densekit.mergers.inputs import checked_detections, checked_truth
 from densekit.metrics.bootstrap import Interval
 from densekit.metrics.evaluation import PAPER_CAP
 from densekit.tuning.labelled import FOLDS, Labelled
@@ -85,6 +86,7 @@ def tune(
         raise InputError(
             f"There is no objective {objective!r}. Choose from: {', '.join(OBJECTIVES)}."
         )
+    truth = checked_truth(truth)
     if truth.ignored.all():
         raise InputError("The truth holds no boxes to tune on, or marks them all to ignore.")
     rows = _every_row(candidates) if rows is None else rows
@@ -95,6 +97,7 @@ def tune(
     mergers, held_out, notes = {}, {}, []
     for name, row in tqdm(rows.items(), "Tuning", disable=not progress, leave=False):
         own = candidates if isinstance(candidates, Detections) else candidates[name]
+        own = checked_detections(own)
         scale = ScoreScale.suiting(own.scores)
         own = replace(own, scores=scale(own.scores)) if scale else own
         data = Labelled.checked(own, truth, image_count, class_count, cap)

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from densekit.detections import Detections, Truth
-from densekit.errors import InputError
 from densekit.geometry import sizes
-from densekit.metrics.evaluation import Evaluation
+from densekit.metrics.evaluation import Evaluation, classes_in
 from densekit.metrics.matching import Array, overlapping
 
 FOLDS = 5
@@ -32,14 +31,9 @@ class Labelled:
     def checked(
         cls, candidates: Detections, truth: Truth, images: int, classes: int, cap: int | None
     ) -> Self:
-        for rows in (rows for rows in (candidates, truth) if len(rows)):
-            classes = max(classes, int(rows.labels.max()) + 1)
-            if rows.images.min() < 0 or rows.images.max() >= images or rows.labels.min() < 0:
-                raise InputError(
-                    f"Number the {images:,} images, and the classes, from 0. Here image_index runs "
-                    f"to {int(rows.images.max()):,} and labels from {int(rows.labels.min()):,}."
-                )
-        return cls(candidates.to("cpu"), truth.to("cpu"), images, classes, cap)
+        candidates, truth = candidates.to("cpu"), truth.to("cpu")
+        classes = max(classes, classes_in(candidates, truth, images))
+        return cls(candidates, truth, images, classes, cap)
 
     def evaluation(self, merged: Detections) -> Evaluation:
         return Evaluation(

@@ -21,7 +21,7 @@ from densekit.files.annotations import UNNAMED_CLASS
 from densekit.files.text import read_json
 from densekit.geometry import sizes
 from densekit.mergers import Merger, build_merger
-from densekit.mergers.inputs import Array, checked_candidates, checked_values
+from densekit.mergers.inputs import Array, checked_candidates, checked_detections
 from densekit.tuning.counting import Counting
 from densekit.tuning.scale import ScoreScale, are_fractions
 
@@ -61,8 +61,7 @@ class TunedMerger:
         )
 
     def __call__(self, candidates: Detections) -> Detections:
-        merged = self.merger(self._prepared(candidates))
-        return self.counting(on_whole_pixels(merged) if self.whole_pixels else merged)
+        return self._on_checked(checked_detections(candidates))
 
     def merge(
         self,
@@ -87,11 +86,9 @@ class TunedMerger:
         Returns:
             The whole ranked list, best first. `merged[merged.counted]` has one box an object.
         """
-        candidates = checked_candidates(boxes, scores, soft_iou, labels, image_index)
-        if embeddings is not None:
-            vectors = checked_values("embeddings", embeddings, candidates.boxes, ndim=2)
-            candidates = replace(candidates, embeddings=vectors.float())
-        return self(candidates)
+        return self._on_checked(
+            checked_candidates(boxes, scores, soft_iou, labels, image_index, embeddings)
+        )
 
     def count_table(
         self, merged: Detections, image_names: Sequence[str], class_names: Sequence[str] | None
@@ -157,6 +154,10 @@ class TunedMerger:
                 f"The tuned merger in {path.parent} is damaged ({type(error).__name__}: {error}). "
                 f"Copy {SETTINGS_FILE} and {WEIGHTS_FILE} again, or tune again."
             ) from None
+
+    def _on_checked(self, candidates: Detections) -> Detections:
+        merged = self.merger.on_checked(self._prepared(candidates))
+        return self.counting(on_whole_pixels(merged) if self.whole_pixels else merged)
 
     def _prepared(self, candidates: Detections) -> Detections:
         missing = [column for column in self.needs if column not in candidates.columns()]

@@ -89,8 +89,10 @@ def fit_and_validate(
 
     margin = conformal_margin(evaluations, data.independent_images / data.image_count)
     counting = replace(outcome(merger)[1].best(data.everything), margin=margin)
-    ranks_by_soft_iou = data.candidates.soft_iou is not None and merger.soft_iou_weight > 0
-    needs = tuple(dict.fromkeys(("soft_iou",) * ranks_by_soft_iou + merger.needs))
+    if data.candidates.soft_iou is None:
+        # Later candidates may bring Soft-IoU, and the counting rule wouldn't fit a mix with it.
+        merger = replace(merger, soft_iou_weight=0.0)
+    needs = tuple(dict.fromkeys(("soft_iou",) * (merger.soft_iou_weight > 0) + merger.needs))
     tuned = TunedMerger(merger, counting, needs=needs, whole_pixels=whole_pixels)
     return tuned, HeldOut(data.folds, evaluations)
 

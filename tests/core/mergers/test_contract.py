@@ -222,3 +222,54 @@ def test_a_bad_argument_is_named(name, call):
 def test_a_senseless_em_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         build_merger("em", **setting)
+
+
+every_class = pytest.mark.parametrize("method", ["greedy", "soft-linear", "em-paper", "em"])
+
+
+@every_class
+def test_a_class_takes_a_networks_output_as_it_comes(method):
+    scene, merger = random_candidates(0), build_merger(method)
+    boxes = scene.boxes.half()
+    raw = replace(scene, boxes=boxes.requires_grad_(), labels=scene.labels.numpy())
+    expected = merger(replace(scene, boxes=boxes.detach().float()))
+    torch.testing.assert_close(merger(raw).columns(), expected.columns())
+
+
+@every_class
+def test_a_class_names_a_bad_column(method):
+    scene = random_candidates(0)
+    for name, bad in ("scores", scene.scores[1:]), ("boxes", scene.boxes * np.nan):
+        with pytest.raises(ValueError, match=f"^{name} "):
+            build_merger(method)(replace(scene, soft_iou=None, **{name: bad}))
+
+
+def test_columns_of_a_table_that_also_holds_names():
+    table = np.array([["a.jpg", 0, 0, 9, 9, 0.5], ["a.jpg", 0, 0, 9, 8, 0.7]], dtype=object)
+    assert densekit.nms(table[:, 1:5], table[:, 5], 0.5).tolist() == [1]
+    with pytest.raises(ValueError, match=r"^labels must be an array of numbers"):
+        densekit.nms(table[:, 1:5], table[:, 5], 0.5, labels=table[:, 0])
+
+
+def test_classes_in_the_place_of_soft_iou_are_refused():
+    with pytest.raises(ValueError, match="pass labels="):
+        densekit.em_merge(BOXES, SCORES, torch.tensor([0, 0, 1]))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("merge", [greedy, em])
+def test_a_trace_that_would_hold_one_result_for_good_is_refused(merge):
+    with pytest.raises(ValueError, match="can't be traced"):
+        torch.jit.trace(merge, (BOXES, SCORES))
+
+
+@pytest.mark.parametrize("rows", [2, -1, [], [3, -2], np.array([4, 0]), np.arange(8) % 2 == 0])
+def test_detections_are_indexed_as_an_array_is(rows):
+    scene = random_candidates(0, objects=1)
+    assert scene[rows].boxes.tolist() == scene.boxes.numpy()[rows].reshape(-1, 4).tolist()
+
+
+@pytest.mark.parametrize("rows", [8, None, torch.tensor([True]), [True]])
+def test_an_index_that_does_not_fit_is_refused(rows):
+    with pytest.raises(IndexError):
+        random_candidates(0, objects=1)[rows]

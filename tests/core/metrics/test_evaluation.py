@@ -131,3 +131,28 @@ def test_the_bootstrap_interval_of_a_mean_matches_its_standard_error():
     interval = bootstrap(lambda weights: np.average(values, weights=weights), 400, 2000)
     assert interval.value == pytest.approx(values.mean())
     assert interval.high - interval.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+
+
+def test_a_networks_output_and_flags_of_0_and_1_are_scored_alike():
+    truth = random_truth(0, images=3, ignored=0.2)
+    found = candidates_for(truth)
+    scores = found.scores.bfloat16()
+    found = replace(found, scores=scores.float(), counted=found.scores > 0.7)
+    raw = replace(
+        found,
+        scores=scores.requires_grad_(),
+        labels=found.labels.float(),
+        counted=found.counted.int(),
+    )
+    figures = Evaluation(raw, replace(truth, ignored=truth.ignored.long()), 3).metrics()
+    assert figures == Evaluation(found, truth, 3).metrics()
+
+
+@pytest.mark.parametrize(
+    ("column", "shift"), [("labels", -1), ("image_index", -1), ("image_index", 1)]
+)
+def test_images_and_classes_must_be_numbered_from_zero(column, shift):
+    truth = random_truth(0, images=3)
+    found = candidates_for(truth)
+    with pytest.raises(ValueError, match=f"^{column} holds"):
+        Evaluation(replace(found, **{column: getattr(found, column) + shift}), truth, 3)

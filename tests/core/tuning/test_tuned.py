@@ -91,3 +91,9 @@ def test_raw_scores_keep_their_order(raw):
     scores = TunedMerger.untuned(Em(), found).scale(found.scores)
     assert 0 < scores[0] < scores[-1] < 1
     assert (scores.diff() > 0).all()
+
+
+def test_soft_iou_that_tuning_never_saw_changes_nothing():
+    plain = replace(FOUND, soft_iou=None)
+    tuned = tune(plain, TRUTH, 6, rows={"greedy": Row("greedy")}).mergers["greedy"]
+    assert torch.equal(tuned(FOUND).scores, tuned(plain).scores)
