@@ -46,7 +46,7 @@ class Experiment:
         if self.options.paste:
             self.data.mixers.append(PasteBeside(self.options.paste))
         self._labels = identity.inputs_digest(self.data.splits, box_files(self.options.proposals))
-        identity.require_available(self.folder, self.config, self._labels)
+        identity.require_available(self.folder, self.config, self._labels, self._images)
         tracking.require_login(self.options.wandb)
         keep_freed_memory()
 
@@ -63,27 +63,15 @@ class Experiment:
     def claim_folder(self) -> None:
         if not self.is_main_rank:
             return
-        root = Path(self.data.root).absolute()
-        generated = isinstance(self.data, ShelvesDataModule)
-        splits = {
-            name: self.data.splits[name] for name in SCORED_SPLITS if name in self.data.splits
-        }
-        dataset = "shelves" if generated else root.name
+        root = Path(self.data.root)
         record = {
             "recipe": self.cli.recipe_name,
-            "dataset": dataset,
-            "group": f"{self.cli.recipe_name}-{dataset}-{identity.group_digest(self.config)}",
+            "dataset": "shelves" if self._is_generated else root.name,
             "labels": self._labels,
-            "images": {
-                name: [
-                    str("data" / path.relative_to(root) if generated else path.absolute())
-                    for path in split.paths
-                ]
-                for name, split in splits.items()
-            },
+            "images": self._images,
         }
         identity.claim(self.folder, self.config, record)
-        if generated:  # the report needs the pictures, and users can try `predict` on them
+        if self._is_generated:  # the report needs the pictures, and users can try `predict` on them
             shutil.copytree(root, self.folder.path / "data", dirs_exist_ok=True)
 
     @cached_property
@@ -119,6 +107,19 @@ class Experiment:
             ScoreMergers(mergers, self.options.cap, self.siamese_rows),
             LogOverlays(self.data.class_names),
         ]
+
+    @property
+    def _is_generated(self) -> bool:
+        return isinstance(self.data, ShelvesDataModule)
+
+    @property
+    def _images(self) -> identity.Images:
+        def place(path: Path) -> Path:
+            generated = self._is_generated and path.is_relative_to(self.data.root)
+            return "data" / path.relative_to(self.data.root) if generated else path.absolute()
+
+        splits = {name: split for name, split in self.data.splits.items() if name in SCORED_SPLITS}
+        return {name: [str(place(path)) for path in split.paths] for name, split in splits.items()}
 
     def _require_out_apart_from_data(self) -> None:
         """Next time, the run's own pictures and truth would be read as part of the data."""

@@ -28,7 +28,14 @@ _FREE_TO_CHANGE = {
     "trainer.enable_progress_bar",
     "data.num_workers",
     "data.cache_megabytes",
+    "object_side",  # only the image size that follows from it counts
 }
+# So may the data, such as to each job's own scratch disk, if it stays the same.
+_PLACES = {"data.root", "data.test_root"}
+_FREE_IN_A_GROUP = {"seed_everything", "tables", "published", *_PLACES}
+
+# The paths of each scored split's images. Generated ones lie in the run, and are relative to it.
+Images = dict[str, list[str]]
 
 
 def inputs_digest(splits: Mapping[str, Split], box_files: Iterable[str]) -> str:
@@ -43,13 +50,9 @@ def inputs_digest(splits: Mapping[str, Split], box_files: Iterable[str]) -> str:
     return digest.hexdigest()[:16]
 
 
-def group_digest(config: dict[str, Any]) -> str:
-    """The same for runs that differ only by their seed."""
-    settings = {name: v for name, v in _defining(config).items() if name != "seed_everything"}
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
-
-
-def require_available(folder: RunFolder, config: dict[str, Any], labels: str) -> None:
+def require_available(
+    folder: RunFolder, config: dict[str, Any], labels: str, images: Images
+) -> None:
     """Pass if the folder is new, or holds this very experiment. Writes nothing."""
     remedy = "Choose another --out, or delete that folder."
     # One listing, since the main rank may be claiming the folder just now.
@@ -62,24 +65,51 @@ def require_available(folder: RunFolder, config: dict[str, Any], labels: str) ->
         return
     run = Run(folder.path)
     before, now = _defining(run.config), _defining(config)
-    if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
+    same_input = run.record["labels"] == labels and _same_images(run, images)
+    compared = [name for name in {**before, **now} if not (same_input and name in _PLACES)]
+    if changed := [name for name in compared if before.get(name) != now.get(name)]:
         shown = "; ".join(
             f"{name} was {before.get(name)}, and is now {now.get(name)}" for name in changed[:3]
         )
         raise InputError(f"{folder.path} holds another experiment: {shown}. {remedy}")
-    if run.record["labels"] != labels:
+    if not same_input:
         raise InputError(f"{folder.path} holds a run whose input has changed since. {remedy}")
 
 
 def claim(folder: RunFolder, config: dict[str, Any], record: dict[str, Any]) -> None:
-    """Make an available folder this experiment's."""
-    if not folder.record_file.is_file():
-        places = [x for split in record["images"].values() for x in split if Path(x).is_absolute()]
-        digests = for_each_file(file_digest, list(map(Path, places)), "Recording the images")
-        record = record | {"digests": dict(zip(places, digests, strict=True))}
-        with atomic_path(folder.config_file) as temporary:
-            temporary.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
-        write_json(folder.record_file, record | {"wandb_id": secrets.token_hex(6)})
+    """Make an available folder this experiment's, or tell it where its images have gone."""
+    earlier = Run(folder.path).record if folder.record_file.is_file() else {}
+    if earlier.get("images") == record["images"]:
+        return
+    located = {"images": record["images"], "digests": _digests(record["images"])}
+    new = record | {"group": _group(config, record | located), "wandb_id": secrets.token_hex(6)}
+    with atomic_path(folder.config_file) as temporary:
+        temporary.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+    write_json(folder.record_file, (earlier or new) | located)
+
+
+def _group(config: dict[str, Any], record: dict[str, Any]) -> str:
+    """The same for runs that differ only by their seed, or by that of the run they build on."""
+    settings = {name: v for name, v in _defining(config).items() if name not in _FREE_IN_A_GROUP}
+    for name in ("reuse", "start_from"):
+        settings[name] = settings[name] and Run(settings[name]).record["group"]
+    content = json.dumps(
+        [settings, record["labels"], [*record["digests"].values()]], sort_keys=True
+    )
+    digest = hashlib.sha256(content.encode()).hexdigest()[:6]
+    return f"{record['recipe']}-{record['dataset']}-{digest}"
+
+
+def _digests(images: Images) -> dict[str, str]:
+    places = [place for split in images.values() for place in split if Path(place).is_absolute()]
+    digests = for_each_file(file_digest, list(map(Path, places)), "Recording the images")
+    return dict(zip(places, digests, strict=True))
+
+
+def _same_images(run: Run, images: Images) -> bool:
+    """They are read only if they have moved: equal labels may belong to other pixels."""
+    recorded = list(run.record.get("digests", {}).values())
+    return images == run.record["images"] or list(_digests(images).values()) == recorded
 
 
 def _stored(folder: RunFolder) -> Any:

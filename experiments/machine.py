@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from pytorch_lightning.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
+from densekit.errors import InputError
+
 
 def training_precision(accelerator: str) -> str:
     """Mixed precision where the hardware computes in it. Emulated, it is slower than float32."""
@@ -30,4 +32,8 @@ def launch_layout() -> dict[str, Any]:
 def cluster_plugins() -> list[Any]:
     """Our job script requeues, and the run resumes from its own checkpoint, not Lightning's."""
     under_srun = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
-    return [SLURMEnvironment(auto_requeue=False)] if under_srun else []
+    if not under_srun:
+        return []
+    if int(os.environ["SLURM_NTASKS"]) > 1 and "SLURM_NTASKS_PER_NODE" not in os.environ:
+        raise InputError("Lightning needs SLURM's tasks as --ntasks-per-node, not as --ntasks.")
+    return [SLURMEnvironment(auto_requeue=False)]

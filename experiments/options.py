@@ -25,7 +25,7 @@ from densekit.modules.detector import Detector, SoftIouDetector
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.siamese import SiameseDesign
 from densekit.modules.training import Optimiser
-from densekit.runs import Run
+from densekit.runs import Run, RunFolder
 from densekit.sizing import Sizing
 
 Objective = Literal["ap", "ap50", "f1", "mr2", "mae"]
@@ -90,7 +90,13 @@ class ExperimentCLI(LightningCLI):
     @property
     def recipe_name(self) -> str:
         files = [word for word in self._arguments if word.startswith("--config=")]
-        return Path(files[-1].removeprefix("--config=")).stem if files else "custom"
+        if not files:
+            return "custom"
+        recipe = Path(files[-1].removeprefix("--config="))
+        beside = RunFolder(recipe.parent)
+        # A run's own config repeats it, perhaps as another seed of its group.
+        repeats = recipe == beside.config_file and beside.record_file.is_file()
+        return Run(beside.path).record["recipe"] if repeats else recipe.stem
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         def add(name: str, kind: Any, default: Any, purpose: str) -> None:

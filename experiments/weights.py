@@ -13,6 +13,8 @@ from densekit.runs import Run
 _SECTIONS = {"detector": "model", "siamese": "siamese"}
 # The last layers of our detector and of torchvision's two, whose outputs are the classes.
 _CLASS_LAYERS = ("heads.objectness.", ".cls_logits.", ".box_predictor.")
+# These only choose among a trained network's boxes.
+_NOT_IN_THE_WEIGHTS = {"network.min_objectness", "network.proposals", "network.clip_boxes"}
 
 
 def trained_weights(experiment: Experiment, stage: str) -> Path | None:
@@ -32,7 +34,7 @@ def trained_weights(experiment: Experiment, stage: str) -> Path | None:
             "Fine-tune it with --start_from instead of --reuse."
         )
     ours, theirs = (flattened(c[_SECTIONS[stage]]) for c in (experiment.config, other.config))
-    changed = [name for name in ours if ours[name] != theirs.get(name)]
+    changed = [n for n in ours if n not in _NOT_IN_THE_WEIGHTS and ours[n] != theirs.get(n)]
     if other.weights_file(stage).is_file() and not changed:
         return other.weights_file(stage)
     if stage == "detector":
