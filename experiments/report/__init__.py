@@ -38,6 +38,7 @@ def write_report(runs: Sequence[Run], path: Path) -> None:
         counting=tables.counting(contest),
         agreement=tables.agreement(contest),
         mergers=tables.mergers(contest),
+        differences=tables.differences(contest),
         charts=draw_charts(contest),
         gallery=gallery(contest),
         options=yaml.safe_dump(contest.run.config, sort_keys=False, allow_unicode=True),

@@ -1,5 +1,6 @@
 """What a report compares."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -68,7 +69,14 @@ class Contest:
 
     @property
     def notes(self) -> list[str]:
-        notes = [note for run in self.runs.values() for note in run.metrics.get("notes", ())]
+        runs_with = defaultdict(list)
+        for name, run in self.runs.items():
+            for note in run.metrics.get("notes", ()):
+                runs_with[note].append(name)
+        notes = [
+            note if len(names) == len(self.runs) else f"{', '.join(names)}: {note}"
+            for note, names in runs_with.items()
+        ]
         if self.apart:
             notes.append(
                 f"Tested on other images or labels than {next(iter(self.runs))}, and therefore "
@@ -80,7 +88,7 @@ class Contest:
                 "perhaps because densekit has changed since. The test figures are the recorded "
                 "ones, and the rest of this page is computed afresh."
             )
-        return list(dict.fromkeys(notes))
+        return notes
 
 
 def _reproduces(run: Run, row: str) -> bool:

@@ -1,5 +1,6 @@
 """The report's tables, as plain text. The template escapes every cell."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from densekit import analysis
 from densekit.analysis.candidates import SCORE_TITLES
+from densekit.experiments.recipe_files import flattened
 from densekit.experiments.report.contest import Contest
 from densekit.metrics.evaluation import LOWER_IS_BETTER
 from densekit.metrics.names import TITLES, formatted
@@ -31,11 +33,20 @@ def figures(contest: Contest) -> list[Table]:
         title = ", ".join(names) if len(contest.runs) > 1 else ""
         spread = f": mean ± standard deviation over {len(names)} seeds" * (len(names) > 1)
         tables.append(_figures(title + spread, of_group.droplevel("group")))
-    for name, run in contest.runs.items():
-        prefix = f"{name}: " * (len(contest.runs) > 1)
-        for table in run.metrics.get("tables", ()):
-            tables.append(Table(prefix + table["title"], table["header"], table["rows"]))
-    return tables
+    return tables + _recipe_tables(contest)
+
+
+def differences(contest: Contest) -> Table:
+    """The options in which the runs differ."""
+    options = [flattened(run.config) for run in contest.runs.values()]
+    rows = [
+        [name, *(str(of.get(name, "–")) for of in options)]
+        for name in dict.fromkeys(name for of in options for name in of)
+        # The rows are in the tables of figures already.
+        if not name.startswith("rows.")
+    ]
+    differing = [row for row in rows if len(set(row[1:])) > 1]
+    return Table("Options that differ", ["", *contest.runs], differing)
 
 
 def errors(contest: Contest) -> list[Table]:
@@ -86,6 +97,32 @@ def mergers(contest: Contest) -> dict[str, str]:
 def signed(metric: str, value: float) -> str:
     sign = "+" if value > 0 else "−" if value < 0 else ""
     return sign + formatted(metric, abs(float(value)))
+
+
+def _recipe_tables(contest: Contest) -> list[Table]:
+    """A paper's table takes several runs, so theirs are joined where they have a line a row."""
+    alike: dict[tuple, dict[str, list[list[str]]]] = defaultdict(dict)
+    for name, run in contest.runs.items():
+        for table in run.metrics.get("tables", ()):
+            joins = name not in contest.apart and {*run.rows} <= {row[0] for row in table["rows"]}
+            alike[table["title"], tuple(table["header"]), joins or name][name] = table["rows"]
+    return [
+        Table(
+            f"{', '.join(by_run)}: " * (len(contest.runs) > 1) + title,
+            list(header),
+            _joined(contest, by_run) if len(by_run) > 1 else next(iter(by_run.values())),
+        )
+        for (title, header, _), by_run in alike.items()
+    ]
+
+
+def _joined(contest: Contest, by_run: dict[str, list[list[str]]]) -> list[list[str]]:
+    """Every run's own lines, then those that all of them only quote."""
+    lines = [(name, row) for name, rows in by_run.items() for row in rows]
+    own = [(name, row) for name, row in lines if row[0] in contest.runs[name].rows]
+    measured = Counter(row[0] for _, row in own)
+    named = [[f"{name}: " * (measured[row[0]] > 1) + row[0], *row[1:]] for name, row in own]
+    return named + list({row[0]: row for _, row in lines if row[0] not in measured}.values())
 
 
 def _figures(title: str, summary: pd.DataFrame) -> Table:

@@ -111,6 +111,26 @@ def test_seeds_show_their_mean_and_spread(run, tmp_path, densekit):
     assert [row[0] for row in gains[1:]] == [f"seed{seed}/run: {run.best}" for seed in (1, 2)]
 
 
+def test_runs_fill_one_table_of_a_paper_and_show_what_sets_them_apart(run, tmp_path):
+    first, other = copy_of(run, tmp_path / "first"), copy_of(run, tmp_path / "other")
+    for copy, own, quoted in (first, "em", "greedy"), (other, "greedy", "em"):
+        rows = [[own, "0.5 (0.4)"], [quoted, "– (0.4)"], ["yolo", "– (0.1)"]]
+        tables = [{"title": "Paper", "header": ["", "AP"], "rows": rows}]
+        edit_json(copy.metrics_file, tables=tables, notes=["Both.", f"Only {own}."])
+        edit_json(copy.tuning_file, best=own, scores={own: run.tuning["scores"][own]})
+    other.config_file.write_text(other.config_file.read_text().replace("paste: 0.0", "paste: 0.3"))
+    page = report_on(first, other)
+
+    assert cells(page.select("#figures table")[1])[1:] == [
+        ["em", "0.5 (0.4)"],
+        ["greedy", "0.5 (0.4)"],
+        ["yolo", "– (0.1)"],
+    ]
+    notes = [note.text for note in page.select("header .note")]
+    assert notes == ["Both.", "first: Only em.", "other: Only greedy."]
+    assert cells(page.select_one("#settings table"))[1:] == [["paste", "0.0", "0.3"]]
+
+
 def test_a_run_on_other_images_is_listed_but_not_paired(run, tmp_path):
     first, other = copy_of(run, tmp_path / "first"), copy_of(run, tmp_path / "other")
     for file_of in (other.truth_file, other.candidates_file):
