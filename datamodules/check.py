@@ -10,7 +10,7 @@ import numpy as np
 
 from densekit.datamodules import vetting
 from densekit.datamodules.base import DenseDataModule
-from densekit.datamodules.holdout import copies_across_splits
+from densekit.datamodules.holdout import copies_across_splits, repeated_images
 from densekit.datamodules.own_labels import OwnLabelsDataModule
 from densekit.drawing import class_colours, contact_sheet, draw_boxes
 from densekit.errors import InputError
@@ -58,6 +58,7 @@ def check(datamodule: DenseDataModule) -> Findings:
     problems += _box_problems(everything, isinstance(datamodule, OwnLabelsDataModule))
     problems += filter(None, map(vetting.nearly_all_ignored, parts.values()))
     problems += [x for found in copies_across_splits(parts).values() for x in found.values()]
+    problems += [x for part in parts.values() for x in repeated_images(part)]
     try:
         run_parts = datamodule.arrange()
     except InputError:  # its cause is among the problems

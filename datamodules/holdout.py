@@ -107,6 +107,17 @@ def copies_across_splits(parts: Mapping[str, Annotations]) -> dict[str, dict[int
     return found
 
 
+def repeated_images(part: Annotations) -> list[Problem]:
+    """Files that equal another of their split, as when an export was unpacked twice."""
+    images = part.images
+    return [
+        Problem("repeated image", path, None, f"is the same as {images[first].path}, and is kept")
+        for first, *others in _copy_groups(images, [])
+        for other in others
+        if (path := images[other].path)
+    ]
+
+
 def _photo_name(image: ImageRecord) -> str:
     """The image's name before a labelling tool added to it, without its suffix."""
     folder, _, file = image.name.replace("\\", "/").rpartition("/")

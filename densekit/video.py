@@ -1,5 +1,7 @@
 """Reading and writing video, a frame at a time."""
 
+import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,11 @@ import numpy as np
 
 from densekit.errors import InputError
 from densekit.files import atomic_path
+
+log = logging.getLogger(__name__)
+
+# FFmpeg would print a line for each frame that it can't decode, without naming the file.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
@@ -34,7 +41,7 @@ class Video:
                 f"Can't read the video {path}. Copy it again, or convert it to H.264 MP4."
             )
         self.rate = self._capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
-        # The container's own claim, which is only good for a progress bar.
+        # The container's own claim, which may be an estimate.
         self.expected_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -51,6 +58,11 @@ class Video:
             raise InputError(
                 f"The video {self._path} is damaged at frame {number:,}. Copy it again, or convert "
                 "it to H.264 MP4, which leaves out the damaged part."
+            )
+        if number < 0.9 * self.expected_frames:
+            log.warning(
+                f"The video {self._path} may be cut short: it announces {self.expected_frames:,} "
+                f"frames, and has {number - 1:,}."
             )
 
 

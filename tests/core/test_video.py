@@ -29,11 +29,13 @@ def indices_in(path):
     return [round(frame.mean() / 4) for frame in Video(path)]
 
 
-def test_a_truncated_video_gives_the_frames_that_it_has(clip):
+def test_a_truncated_video_gives_the_frames_that_it_has(clip, caplog):
     assert indices_in(clip) == list(range(FRAMES))
+    assert not caplog.text
     data = clip.read_bytes()
     clip.write_bytes(data[: start_of_frame(data, 40) + 4])
     assert indices_in(clip) == list(range(40))
+    assert "announces 60 frames, and has 40" in caplog.text
 
 
 def test_damage_on_the_way_is_not_taken_for_the_end(clip):

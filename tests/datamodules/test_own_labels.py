@@ -229,6 +229,14 @@ def test_a_training_copy_of_a_test_image_is_reported_and_not_trained_on(root, lo
     assert "copy.jpg" not in load().splits["train"].image_names
 
 
+def test_an_export_that_was_unpacked_twice_is_reported(root, load):
+    splits = formats.write_coco(root / "export")
+    shutil.copytree(root / "export", root / "export (1)")
+    assert sorted(problems(load())) == sorted(
+        ("repeated image", f"{shot.stem}.jpg", None) for shots in splits.values() for shot in shots
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
