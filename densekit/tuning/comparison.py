@@ -11,7 +11,6 @@ from tqdm import tqdm
 from densekit.detections import Detections, Truth
 from densekit.errors import InputError
 from densekit.mergers import METHODS, Learned, build_merger
-from densekit.mergers.greedy import nms
 from densekit.mergers.inputs import checked_detections, checked_truth
 from densekit.metrics.bootstrap import Interval
 from densekit.metrics.evaluation import PAPER_CAP
@@ -19,14 +18,13 @@ from densekit.tuning.labelled import FOLDS, Labelled
 from densekit.tuning.scale import ScoreScale
 from densekit.tuning.search import merit
 from densekit.tuning.tuned import TunedMerger
+from densekit.tuning.unmerged import already_merged_notes
 from densekit.tuning.validation import HeldOut, fit_and_validate
 
 OBJECTIVES = ("ap", "ap50", "f1", "mr2", "mae")
 LEAST_IMAGES_TO_LEARN, LEAST_OBJECTS_TO_LEARN = FOLDS, 100
 # With fewer images, the worst held-out error bounds less than 90% of new ones.
 _LEAST_IMAGES_FOR_INTERVALS = 9
-# Detectors' own NMS is seldom looser than this, and raw candidates overlap far more.
-_MERGED_IOU, _MERGED_SURVIVORS = 0.75, 0.99
 
 
 @dataclass(frozen=True)
@@ -139,13 +137,7 @@ def _too_few_to_learn(truth: Truth, image_count: int) -> str | None:
 
 
 def _notes_on(data: Labelled, scale: ScoreScale | None) -> list[str]:
-    notes, boxes = [], data.candidates
-    survivors = nms(boxes.boxes, boxes.scores, _MERGED_IOU, labels=data.cells(boxes))
-    if len(survivors) > _MERGED_SURVIVORS * len(boxes):
-        notes.append(
-            "The candidates look merged already: hardly any overlap closely. A merger gains most "
-            "from all of a detector's boxes, so export them with its NMS turned off."
-        )
+    notes = already_merged_notes(data.candidates)
     if data.independent_images < data.image_count / 2:
         notes.append(
             f"Neighbouring images show objects in the same places, so these {data.image_count:,} "

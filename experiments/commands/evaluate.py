@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from densekit.errors import InputError
 from densekit.experiments.commands.shared import cap_option, load_truth, print_figures, print_notes
@@ -34,6 +35,8 @@ def evaluate(
     """Score DETECTIONS, a CSV or COCO JSON file, against the truth."""
     from densekit.files import align, read_detections
 
+    if protocol == "crowdhuman" and (occlusion or _cap_is_given()):
+        raise InputError("--cap and --occlusion belong to the coco protocol. Remove them.")
     found = read_detections(detections)
     labelled = load_truth(truth, found)
     aligned = align(found, labelled)
@@ -54,6 +57,10 @@ def evaluate(
     for name, rows in sections.items():
         if len(rows) > 1:
             print_figures(name.replace("_", " ").capitalize(), rows)
+
+
+def _cap_is_given() -> bool:
+    return click.get_current_context().get_parameter_source("cap") != ParameterSource.DEFAULT
 
 
 def _coco(

@@ -26,9 +26,16 @@ _TYPES: dict[type, click.ParamType] = {bool: click.BOOL, int: click.INT, float: 
 @click.option("--out", required=True, type=_PATH, help="The ranked list, as CSV or COCO JSON.")
 @click.option(
     "--method",
-    help="em (the default), greedy, soft-linear, soft-gaussian, em-paper or pairwise.",
+    metavar="NAME",
+    help=f"Such as greedy. An unknown name lists them all.  [default: {_DEFAULT_METHOD}]",
 )
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A method's setting.")
+@click.option(
+    "--count-from",
+    type=click.FloatRange(0, 1),
+    metavar="SCORE",
+    help="Untuned, count the boxes that score this or more.  [default: 0.5]",
+)
 @click.option("--tuned", type=_PATH, help="The folder that `tune` wrote, or a run.")
 @click.option("--counts", type=_PATH, help="Also write each image's count by class, as CSV.")
 def merge(
@@ -36,17 +43,25 @@ def merge(
     out: Path,
     method: str | None,
     settings: tuple[str, ...],
+    count_from: float | None,
     tuned: Path | None,
     counts: Path | None,
 ) -> None:
     """Merge CANDIDATES, any detector's unmerged boxes, and mark one box on each object."""
     from densekit.files import read_detections, write_detections, write_table
     from densekit.files.limits import check_counts
-    from densekit.tuning import TunedMerger
+    from densekit.files.text import content_suffix
+    from densekit.tuning import Counting, TunedMerger
+    from densekit.tuning.unmerged import already_merged_notes
 
-    if tuned and (method or settings):
-        raise InputError("--tuned fixes the method and its settings. Remove --method and --set.")
+    if tuned and (method or settings or count_from is not None):
+        raise InputError(
+            "--tuned fixes the method, its settings and the counting. "
+            "Remove --method, --set and --count-from."
+        )
     _require_distinct(candidates, out, counts, tuned)
+    if counts and content_suffix(counts) != ".csv":
+        raise InputError(f"The counts are written as CSV. Give {counts} a name that ends in .csv.")
     chosen = TunedMerger.load(tuned) if tuned else _merger(method or _DEFAULT_METHOD, settings)
     found = read_detections(candidates)
     if counts:
@@ -54,6 +69,9 @@ def merge(
     if not isinstance(chosen, TunedMerger):
         chosen = TunedMerger.untuned(chosen, found.detections)
         print_notes([chosen.scale.note] if chosen.scale else [])
+    if count_from is not None:
+        chosen = replace(chosen, counting=Counting(none_below=count_from, whole_from=count_from))
+    print_notes(already_merged_notes(found.detections))
 
     merged = chosen(found.detections)
     write_detections(out, replace(found, detections=merged[merged.images.argsort(stable=True)]))

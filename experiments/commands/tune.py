@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +33,9 @@ _ALSO_SHOWN = ("ap", "f1", "mae")
     show_default=True,
     help="What the settings aim for, and what chooses the method.",
 )
-@click.option("--method", "methods", multiple=True, help="Try only this method. Repeatable.")
+@click.option(
+    "--method", "methods", multiple=True, metavar="NAME", help="Try only this method. Repeatable."
+)
 @cap_option
 @click.option(
     "--whole-pixels", is_flag=True, help="Round the boxes, for small objects labelled that way."
@@ -82,7 +85,8 @@ def tune(
         click.echo(json_text(content | {"notes": aligned.notes + result.notes}))
         return
     _print_comparison(rows, objective, len(aligned.image_names))
-    click.echo(f"Chose {result.best}. Apply it with: densekit merge FILE --tuned {out} --out FILE")
+    command = f"densekit merge BOXES.csv --tuned {shlex.quote(str(out))} --out merged.csv"
+    click.echo(f"Chose {result.best}. Apply it with: {command}")
 
 
 def _require_free(out: Path, overwrite: bool) -> None:

@@ -74,3 +74,8 @@ def test_published_scores_are_reproduced(densekit, real_data, name, published):
     )
     figures = json.loads(result.stdout)
     assert [round(figures[key], 3) for key in ("ap", "ap50", "ap75", "ar300")] == published
+
+
+@pytest.mark.parametrize("options", [["--occlusion"], ["--cap", 300]])
+def test_an_option_that_the_protocol_would_pass_over_is_refused(evaluate, options):
+    assert "coco protocol" in evaluate("--protocol", "crowdhuman", *options, fails=True).stderr

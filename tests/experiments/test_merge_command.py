@@ -46,6 +46,19 @@ def test_settings_and_counts_agree_with_torchvision(densekit):
     assert counts["low"].isna().all()
 
 
+def test_the_untuned_count_can_start_from_another_score(densekit):
+    densekit("merge", "boxes.csv", "--out", "out.csv", "--count-from", 0.25)
+    merged = pd.read_csv("out.csv")
+    assert merged["score"].between(0.25, 0.5).any()
+    assert merged["counted"].tolist() == (merged["score"] >= 0.25).tolist()
+
+
+def test_boxes_that_have_been_through_nms_get_a_note(densekit, monkeypatch):
+    monkeypatch.setattr("densekit.tuning.unmerged._ENOUGH_BOXES", 20)
+    assert not densekit("merge", "boxes.csv", "--out", "once.csv", "--method", "greedy").stderr
+    assert "merged already" in densekit("merge", "once.csv", "--out", "twice.csv").stderr
+
+
 def test_raw_margins_are_counted_from_zero(densekit):
     margins = replace(FOUND, scores=FOUND.scores * 4 - 2)
     write_detections("dpm.csv", DetectionSet(margins, NAMES, CLASSES))
@@ -70,6 +83,8 @@ def test_a_file_without_boxes_gives_counts_of_zero(densekit, boxes):
         ("would overwrite", ["--tuned", "tuned", "--out", "tuned/merger.json"]),
         ("is a folder", ["--out", "tuned"]),
         ("Remove --method", ["--tuned", "tuned", "--method", "em"]),
+        ("--count-from", ["--tuned", "tuned", "--count-from", "0"]),
+        ("written as CSV", ["--counts", "counts.xlsx"]),
         ("holds no merger.json", ["--tuned", "nowhere"]),
         ("with soft_iou", ["--tuned", "tuned"]),
         ("densekit tune", ["--method", "learned"]),

@@ -1,10 +1,13 @@
 import json
+from dataclasses import dataclass
+from typing import ClassVar
 
 import pandas as pd
 import pytest
 
 from densekit.detections import DetectionSet, TruthSet
 from densekit.files import write_detections, write_truth
+from densekit.mergers import METHODS, Merger
 from densekit.tuning import TunedMerger
 from tests.scenes import candidates_for, random_truth
 
@@ -71,3 +74,26 @@ def test_classes_that_tuning_ignored_dont_count_an_object_twice(densekit):
         densekit("merge", f"{name}.csv", "--tuned", "tuned", "--out", f"{name}-merged.csv")
     with_classes, plain = (pd.read_csv(f"{name}-merged.csv") for name in ("val", "plain"))
     assert with_classes["counted"].sum() == plain["counted"].sum() > 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreCut(Merger):
+    method: ClassVar = "score-cut"
+    search_space: ClassVar = {"least": (0.1, 0.5, 0.99)}
+
+    least: float = 0.99
+
+    def merge(self, candidates, groups):
+        ranked = candidates[candidates.scores.argsort(descending=True)]
+        return ranked[ranked.scores >= self.least]
+
+
+def test_a_merger_that_is_listed_is_tuned_stored_and_applied(densekit, monkeypatch):
+    monkeypatch.setitem(METHODS, ScoreCut.method, ScoreCut)
+    densekit(*TUNE, "--method", "score-cut")
+    least = TunedMerger.load("tuned").merger.least
+    densekit("merge", "test.csv", "--tuned", "tuned", "--out", "out.csv")
+    assert least < 0.99
+    assert len(pd.read_csv("out.csv")) > 0
+    unknown = densekit("merge", "test.csv", "--method", "cut", "--out", "out.csv", fails=True)
+    assert "score-cut" in unknown.stderr
