@@ -16,12 +16,19 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from densekit.errors import InputError
 from densekit.sizing import Sizing
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+)
+# Photos that we can't read. A camera's raw file may pass for a TIFF, and give only its thumbnail.
+UNREADABLE_SUFFIXES = frozenset(
+    {".arw", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".jxl", ".nef", ".orf", ".raf"}
+)
+PHOTO_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
 MAX_PIXELS = 400_000_000
 
 Picture = Image.Image | np.ndarray | torch.Tensor
 
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -52,9 +59,11 @@ def read_image(path: str | Path, sizing: Sizing = _AS_IT_IS) -> tuple[np.ndarray
     return resize(pixels, sizing.resized(*size)), size
 
 
-def decode(path: str | Path, sizing: Sizing = _AS_IT_IS) -> tuple[np.ndarray, tuple[int, int]]:
+def decode(
+    path: str | Path, sizing: Sizing = _AS_IT_IS, *, allow_truncated: bool = True
+) -> tuple[np.ndarray, tuple[int, int]]:
     """`read_image` without its resize: a JPEG is shrunk only as far as that comes for free."""
-    with _opened(path, for_pixels=True) as image:
+    with _opened(path, finish_jpeg=allow_truncated) as image:
         size = _upright_size(image)
         image.draft("RGB", sizing.resized(*image.size))
         return as_rgb(image), size
@@ -62,20 +71,26 @@ def decode(path: str | Path, sizing: Sizing = _AS_IT_IS) -> tuple[np.ndarray, tu
 
 def image_size(path: str | Path) -> tuple[int, int]:
     """The upright (width, height), from the header alone."""
-    with _opened(path, for_pixels=False) as image:
+    with _opened(path) as image:
         return _upright_size(image)
 
 
 def exif_orientation(path: str | Path) -> int:
     """How the stored pixels are turned to stand upright, as EXIF numbers it. 1 is no turn."""
-    with _opened(path, for_pixels=False) as image:
+    with _opened(path) as image:
         return _orientation(image)
 
 
 def is_truncated_jpeg(path: str | Path) -> bool:
-    """Whether a JPEG stops before the end of its last scan."""
+    """Whether a JPEG stops before its last pixels."""
     data = Path(path).read_bytes()
-    return data.startswith(_JPEG_START) and data.rfind(_JPEG_END) < data.rfind(b"\xff\xda")
+    if not data.startswith(_JPEG_START) or data.endswith(_JPEG_END):
+        return False
+    try:  # a whole one may have more after its end, as a phone's motion photo has a video
+        decode(path, Sizing(1 / 8), allow_truncated=False)
+    except InputError:
+        return True
+    return False
 
 
 def as_rgb(image: Image.Image) -> np.ndarray:
@@ -121,13 +136,15 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 @contextmanager
-def _opened(path: str | Path, *, for_pixels: bool) -> Iterator[Image.Image]:
+def _opened(path: str | Path, *, finish_jpeg: bool = False) -> Iterator[Image.Image]:
+    if (suffix := Path(path).suffix.lower()) in UNREADABLE_SUFFIXES:
+        raise InputError(f"Can't read the image {path}: it is a {suffix} file. Convert it to JPEG.")
     too_large = f"it has more than {MAX_PIXELS // 10**6} megapixels. Cut it into parts"
     try:
         with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if for_pixels and image.format in ("JPEG", "MPO"):
+            if finish_jpeg and image.format in ("JPEG", "MPO"):
                 # An end marker makes libjpeg finish a truncated file. Pillow's switch for this
                 # is global, and would also pass damaged files of every other format.
                 file.seek(0)

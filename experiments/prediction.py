@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,15 +16,13 @@ from tqdm import tqdm
 from densekit.detections import Detections, DetectionSet
 from densekit.drawing import class_colours, draw_boxes
 from densekit.errors import InputError
+from densekit.experiments.sources import COUNTS_FILE, OVERLAYS
 from densekit.files import atomic_path, write_detections, write_table
-from densekit.files.folders import find_files
-from densekit.images import IMAGE_SUFFIXES, read_image
+from densekit.images import read_image
 from densekit.modules.predictor import Predictor
 from densekit.sizing import Sizing
 from densekit.video import VIDEO_SUFFIXES, Video, video_writer
 
-_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-_OVERLAYS = "overlays"
 _OVERLAY_SIZING = Sizing(long_side=4096)
 _DRAWING_THREADS = 2
 
@@ -35,25 +31,6 @@ class Outcome(NamedTuple):
     images: int
     objects: int
     failures: list[str]
-
-
-def find_sources(source: str, out: Path) -> dict[str, Path]:
-    """The images and videos by name: their paths below the folder that holds them all."""
-    if Path(source).is_dir():
-        paths, root = find_files(Path(source), _SUFFIXES), Path(source)
-    else:
-        matches = [source] if Path(source).is_file() else glob.glob(source, recursive=True)  # noqa: PTH207
-        paths = sorted(Path(m).absolute() for m in matches if Path(m).suffix.lower() in _SUFFIXES)
-        root = Path(os.path.commonpath([os.path.normpath(path.parent) for path in paths] or ["."]))
-    # An earlier prediction's overlays are no input, and no input may be drawn over.
-    overlays = (out / _OVERLAYS).resolve()
-    paths = [path for path in paths if not path.resolve().is_relative_to(overlays)]
-    if not paths:
-        raise InputError(
-            f"There are no images at {source}. Give a file, a folder or a quoted glob, with "
-            f"names that end in {', '.join(sorted(_SUFFIXES))}."
-        )
-    return {Path(os.path.relpath(path, root)).as_posix(): path for path in paths}
 
 
 def predict_files(
@@ -68,7 +45,7 @@ def predict_files(
     """Images come first, then each video's frames as `NAME#1`, `NAME#2`..."""
     videos = {name: path for name, path in files.items() if path.suffix.lower() in VIDEO_SUFFIXES}
     images = {name: path for name, path in files.items() if name not in videos}
-    drawn = out / _OVERLAYS if overlays else None
+    drawn = out / OVERLAYS if overlays else None
     found, failures = _predict_images(predictor, images, drawn, all_boxes)
     for name, path in videos.items():
         try:
@@ -80,10 +57,12 @@ def predict_files(
 
     batch, names = Detections.batch(list(found.values())), list(found)
     classes = list(predictor.class_names)
+    # An earlier prediction's JSON would contradict the new tables.
+    coco = coco or ((out / COUNTS_FILE).is_file() and (out / "detections.json").is_file())
     for file in ["detections.csv", *(["detections.json"] if coco else [])]:
         write_detections(out / file, DetectionSet(batch, names, classes))
     counts = predictor.model.merger.count_table(batch, names, classes)
-    write_table(out / "counts.csv", counts)
+    write_table(out / COUNTS_FILE, counts)
     return Outcome(len(names), sum(counts["count"]), failures)
 
 

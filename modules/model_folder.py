@@ -14,7 +14,7 @@ from torch import nn
 
 from densekit.errors import InputError
 from densekit.files import atomic_path
-from densekit.files.text import read_json
+from densekit.files.text import file_digest, read_json
 from densekit.modules.baselines import TorchvisionDesign
 from densekit.modules.network import CandidateNetwork, Design
 from densekit.modules.scale import TrainingScale
@@ -45,7 +45,7 @@ class TrainedModel:
     def networks(self) -> dict[str, Any]:
         return {"detector": self.detector} | ({"siamese": self.siamese} if self.siamese else {})
 
-    def description(self) -> str:
+    def description(self, **more: Any) -> str:
         """The text of `model.json`."""
         described: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -54,15 +54,17 @@ class TrainedModel:
         }
         for role, network in self.networks.items():
             described[role] = {"kind": network.design.kind, **asdict(network.design)}
-        return json.dumps(described, indent=2) + "\n"
+        return json.dumps(described | more, indent=2) + "\n"
 
     def save(self, folder: Path) -> None:
         """The description goes last, so it vouches for the rest."""
+        digests = {}
         for role, network in self.networks.items():
-            save_weights(network, folder / f"{role}.safetensors")
+            save_weights(network, weights := folder / f"{role}.safetensors")
+            digests[role] = file_digest(weights)
         self.merger.save(folder)
         with atomic_path(folder / DESCRIPTION_FILE) as temporary:
-            temporary.write_text(self.description())
+            temporary.write_text(self.description(digests=digests))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -71,9 +73,15 @@ class TrainedModel:
         description = read_json(path)
 
         def network(role: str) -> Any:
+            weights = path.with_name(f"{role}.safetensors")
+            # A copy that was cut off can end in zeros, which would load as weights.
+            if "digests" in description and file_digest(weights) != description["digests"][role]:
+                raise InputError(
+                    f"{weights} is damaged, or is another run's. Copy the whole folder again."
+                )
             settings = _with_tuples(description[role])
             built = _DESIGNS[settings.pop("kind")](**settings).build(pretrained=False)
-            built.load_state_dict(load_file(path.with_name(f"{role}.safetensors")))
+            built.load_state_dict(load_file(weights))
             return built.eval()
 
         try:

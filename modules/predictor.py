@@ -16,7 +16,16 @@ from torch import Tensor
 
 from densekit.detections import Detections, DetectionSet
 from densekit.errors import InputError
-from densekit.images import MAX_PIXELS, Picture, as_array, decode, image_size, resize
+from densekit.files.folders import find_files
+from densekit.images import (
+    MAX_PIXELS,
+    PHOTO_SUFFIXES,
+    Picture,
+    as_array,
+    decode,
+    image_size,
+    resize,
+)
 from densekit.modules.cores import one_thread_a_core
 from densekit.modules.folding import fold_norms
 from densekit.modules.model_folder import TrainedModel
@@ -78,16 +87,20 @@ class Predictor:
         """
         return _or_raise(self._detect([self._shown(self._load(_own(image)))], all_boxes)[0])
 
-    def predict_all(self, images: Iterable[Source], *, all_boxes: bool = False) -> DetectionSet:
-        """`predict` on many images, in batches. Each is named by its path, or else its position."""
+    def predict_all(
+        self, images: Iterable[Source] | Path, *, all_boxes: bool = False
+    ) -> DetectionSet:
+        """`predict` on many images or a folder. Each is named by its path, or else its position."""
+        if isinstance(images, str | Path):
+            is_folder = Path(images).is_dir()
+            images = find_files(Path(images), PHOTO_SUFFIXES) if is_folder else [images]
         names: list[str] = []
 
         def named(image: Source) -> Source:
             names.append(str(image if isinstance(image, str | Path) else len(names)))
             return image
 
-        sources = map(named, [images] if isinstance(images, str | Path) else images)
-        found = [_or_raise(outcome) for outcome in self.stream(sources, all_boxes=all_boxes)]
+        found = list(map(_or_raise, self.stream(map(named, images), all_boxes=all_boxes)))
         if not found:
             raise InputError("There are no images to predict on.")
         return DetectionSet(Detections.batch(found), names, list(self.class_names))
@@ -128,7 +141,9 @@ class Predictor:
         if isinstance(image, str | Path):
             size, held = image_size(image), 0
             views = self._views(size)
-            pixels, _ = decode(image, Sizing(float(np.divide(views, size).max())))
+            # Half a photo would give half a count.
+            largest = Sizing(float(np.divide(views, size).max()))
+            pixels, _ = decode(image, largest, allow_truncated=False)
         else:
             pixels, size, held = image, (image.shape[1], image.shape[0]), image.size // 3
             views = self._views(size)

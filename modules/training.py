@@ -82,9 +82,9 @@ class ScheduledModule(LightningModule):
             dtype = torch.bfloat16 if "bf16" in str(self.trainer.precision) else torch.float32
             return Muon(parameters, settings.learning_rate, dtype)
         # Lightning can't clip the gradients of a fused optimiser under mixed precision.
-        return torch.optim.AdamW(
-            parameters, settings.learning_rate, fused=not self.trainer.gradient_clip_val
-        )
+        # False would also turn off torch's next best, which updates many tensors at once.
+        fused = None if self.trainer.gradient_clip_val else True
+        return torch.optim.AdamW(parameters, settings.learning_rate, fused=fused)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         rate = self.optimiser.rate_at(self.progress)

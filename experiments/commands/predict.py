@@ -10,7 +10,7 @@ from densekit.errors import InputError
 
 @click.command()
 @click.argument("run")
-@click.argument("source")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
 @click.option("--all", "all_boxes", is_flag=True, help="Every ranked box, not just the counted.")
 @click.option("--coco", is_flag=True, help="Also write detections.json.")
@@ -27,7 +27,7 @@ from densekit.errors import InputError
 @click.option("--device", help="Such as cpu or cuda:1.  [default: cuda if there is one]")
 def predict(
     run: str,
-    source: str,
+    sources: tuple[str, ...],
     out: Path,
     all_boxes: bool,
     coco: bool,
@@ -37,22 +37,27 @@ def predict(
     half: bool,
     device: str | None,
 ) -> None:
-    """Find and count the objects in SOURCE, with the model of RUN.
+    """Find and count the objects in each SOURCE, with the model of RUN.
 
-    SOURCE is an image, a video, a folder or a quoted glob. This writes detections.csv, counts.csv
-    and overlays/. An unreadable file is named and passed over, and the exit status is then 1.
+    A SOURCE is an image, a video, a folder or a glob. This writes detections.csv, counts.csv and
+    overlays/. An unreadable file is named and passed over, and the exit status is then 1.
     """
+    if out.suffix.lower() in (".csv", ".json", ".xlsx"):
+        raise InputError(f"--out names a folder, which will hold counts.csv. Try {out.stem}/.")
+
     from densekit.allocator import keep_freed_memory
-    from densekit.experiments.prediction import find_sources, predict_files
+    from densekit.experiments.prediction import predict_files
+    from densekit.experiments.sources import find_sources
     from densekit.modules.predictor import load
 
-    files = find_sources(source, out)
+    files = find_sources(sources, out)
     predictor = load(run, device, scale=scale, tile=tile, half=half)
     keep_freed_memory()
     outcome = predict_files(
         predictor, files, out, all_boxes=all_boxes, coco=coco, overlays=overlays
     )
-    click.echo(f"Counted {outcome.objects:,} objects in {outcome.images:,} images. See {out}.")
+    if outcome.images:
+        click.echo(f"Counted {outcome.objects:,} objects in {outcome.images:,} images. See {out}.")
     if outcome.failures:
         raise InputError("\n".join(outcome.failures))
 

@@ -28,7 +28,7 @@ def difference(a, b):
     return np.abs(np.asarray(a, dtype=float) - np.asarray(b, dtype=float)).mean()
 
 
-@pytest.mark.parametrize("suffix", [".JPG", ".png", ".webp", ".tif"])
+@pytest.mark.parametrize("suffix", [".JPG", ".png", ".webp", ".tif", ".avif"])
 @pytest.mark.parametrize("orientation", range(9))
 def test_images_stand_upright(suffix, orientation, picture, tmp_path):
     path = tmp_path / f"un café{suffix}"
