@@ -14,6 +14,7 @@ from densekit.files import read_truth
 from densekit.files.alignment import match_images
 from densekit.files.annotations import Annotations
 from densekit.files.folders import find_files
+from densekit.images import UNREADABLE_SUFFIXES
 
 # In the order that the package imports them. Generated shelves come from no folder.
 FORMATS: tuple[type[DenseDataModule], ...] = tuple(
@@ -33,6 +34,10 @@ def recognise(root: str | Path) -> type[DenseDataModule]:
             return datamodule
     if not folder.images and (archives := find_files(folder.root, ARCHIVE_SUFFIXES)):
         raise InputError(f"{root} holds no images. Unpack {archives[0]} first.")
+    if not folder.images and (photos := find_files(folder.root, UNREADABLE_SUFFIXES)):
+        raise InputError(
+            f"Can't read the images in {root}, such as {photos[0].name}. Convert them to JPEG."
+        )
     raise InputError(
         f"{root} holds {len(folder.images):,} images, and no labels in a format that densekit "
         f"reads ({', '.join(datamodule.format_name for datamodule in FORMATS)}). Give the unpacked "

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from densekit.datamodules.folder import DataFolder
 from densekit.errors import InputError
 from densekit.files.annotations import Annotations, Problem
-from densekit.images import exif_orientation, read_image
+from densekit.images import UNREADABLE_SUFFIXES, exif_orientation, read_image
 from densekit.sizing import Sizing
 
 WrongSize = Literal["skip", "rescale", "keep"]
@@ -42,6 +42,10 @@ def with_image_files(
             images[index] = images[index]._replace(path=None)
 
     for index, image in enumerate(annotations.images):
+        if image.path is None and Path(image.name).suffix.lower() in UNREADABLE_SUFFIXES:
+            remedy = "Convert it to JPEG, and name that in the labels"
+            report("unreadable image", index, f"the format of {image.name} can't be read. {remedy}")
+            continue
         if image.path is None:
             report("missing image", index, f"the image {image.name} is not in {folder.root}")
             continue

@@ -168,6 +168,16 @@ def test_folders_without_labels_are_explained(root):
         recognise(root / "a.jpg")
 
 
+def test_an_iphones_photos_are_not_called_missing(root, load):
+    for name in ("a.HEIC", "a.txt"):
+        formats.write(root / name, ["0 0.5 0.5 0.2 0.2"])
+    with pytest.raises(InputError, match=r"a\.HEIC\. Convert them"):
+        recognise(root)
+    formats.write(root / "labels.csv", ["image_name,x1,y1,x2,y2", "a.HEIC,1,1,9,9"])
+    with pytest.raises(InputError, match=r"a\.HEIC can't be read\. Convert it"):
+        _ = load().splits
+
+
 def test_an_export_that_is_still_packed_is_explained(root):
     archive = root / "Shelves.v2i.coco.ZIP"
     formats.write(archive, ["PK"])
