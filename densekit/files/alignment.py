@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -28,8 +29,10 @@ class Aligned:
     notes: list[str]
 
 
-def align(detections: DetectionSet, truth: TruthSet) -> Aligned:
+def align(detections: DetectionSet, truth: TruthSet, *, only_named: bool = False) -> Aligned:
     """Renumber the detections' images and classes to the truth's, keeping their order.
+
+    With `only_named`, true images that the detections don't name are left out instead of missed.
 
     Raises:
         InputError: the two don't describe the same images, classes or coordinates.
@@ -39,12 +42,18 @@ def align(detections: DetectionSet, truth: TruthSet) -> Aligned:
     positions = _image_positions(detections, truth)
     found = replace(found, image_index=_renumbered(found.images, positions))
     labelled = replace(truth.truth, image_index=truth.truth.images)
-    if unseen := sorted(set(range(len(truth.image_names))) - set(positions)):
+    image_names = truth.image_names
+    if unseen := sorted(set(range(len(image_names))) - set(positions)):
         notes.append(
-            f"{len(unseen):,} of the truth's {len(truth.image_names):,} images have no detections "
-            f"({_some([truth.image_names[index] for index in unseen])}). "
-            "Their objects count as missed."
+            f"{len(unseen):,} of the truth's {len(image_names):,} images have no detections "
+            f"({_some([image_names[index] for index in unseen])}). "
+            + ("They are left out." if only_named else "Their objects count as missed.")
         )
+        if only_named:
+            named = torch.ones(len(image_names), dtype=torch.bool)
+            named[unseen] = False
+            found, labelled = found.of_images(named), labelled.of_images(named)
+            image_names = [image_names[position] for position in sorted(positions)]
     _check_coordinates(found, labelled, notes)
 
     if (matched := _match_classes(detections, truth, notes)) is None:
@@ -55,8 +64,8 @@ def align(detections: DetectionSet, truth: TruthSet) -> Aligned:
     else:
         labels, class_names = matched
         found = replace(found, labels=_renumbered(found.labels, labels))
-    check_counts(len(truth.image_names), len(class_names), "The truth, with the detections,")
-    return Aligned(found, labelled, truth.image_names, class_names, notes)
+    check_counts(len(image_names), len(class_names), "The truth, with the detections,")
+    return Aligned(found, labelled, image_names, class_names, notes)
 
 
 def match_images(names: Sequence[str], truth: TruthSet, by_id: bool = False) -> list[list[int]]:
@@ -132,6 +141,8 @@ def _match_classes(
 def _true_labels(detections: DetectionSet, truth: TruthSet, notes: list[str]) -> list[int | None]:
     """The truth's label for each detected class, found by name or else by category id."""
     ours, theirs = detections.class_names or [], truth.class_names or []
+    # Detectors give class numbers as floats, and 3.0 means 3.
+    ours = [name if name in theirs else re.sub(r"^(\d+)\.0$", r"\1", name) for name in ours]
     ids = truth.class_ids or []
     if ids and detections.by_id:
         theirs = ids

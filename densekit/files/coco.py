@@ -148,7 +148,7 @@ def _annotations(path: Path, document: Entry) -> Annotations:
             str(image["file_name"]),
             path,
             stated_size(image.get("width"), image.get("height")),
-            id=str(image["id"]),
+            id=_id(image["id"]),
         )
         for image in document["images"]
     ]
@@ -156,8 +156,8 @@ def _annotations(path: Path, document: Entry) -> Annotations:
         if repeated := [value for value, count in Counter(values).items() if count > 1]:
             raise InputError(f"{path}: two images have the {what} {repeated[0]}. Keep one of them.")
     index_of = {image.id: index for index, image in enumerate(images)}
-    image_index = np.array([index_of.get(str(x["image_id"]), -1) for x in entries], dtype=np.int64)
-    category_ids = [str(entry.get("category_id", 1)) for entry in entries]
+    image_index = np.array([index_of.get(_id(x["image_id"]), -1) for x in entries], dtype=np.int64)
+    category_ids = [_id(entry.get("category_id", 1)) for entry in entries]
     name_of = _class_names(document.get("categories") or [], set(category_ids))
     class_names = list(dict.fromkeys(name_of.values()))
     position = {name: label for label, name in enumerate(class_names)}
@@ -184,6 +184,11 @@ def _annotations(path: Path, document: Entry) -> Annotations:
     return annotations.of_boxes((image_index >= 0) & (labels >= 0)).with_problems(problems)
 
 
+def _id(value: object) -> str:
+    """Ids that have been through a tensor of floats are written 3.0, and mean 3."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _class_names(categories: list[Entry], used_ids: set[str]) -> dict[str, str]:
     """Each category id's name, without the empty parent category that Roboflow adds."""
     if not categories:
@@ -191,9 +196,9 @@ def _class_names(categories: list[Entry], used_ids: set[str]) -> dict[str, str]:
         return {id_: id_ if len(ids) > 1 else UNNAMED_CLASS for id_ in ids}
     children = Counter(category.get("supercategory") for category in categories)
     return {
-        str(category["id"]): _category_name(category)
-        for category in sorted(categories, key=lambda category: natural_order(str(category["id"])))
-        if str(category["id"]) in used_ids
+        _id(category["id"]): _category_name(category)
+        for category in sorted(categories, key=lambda category: natural_order(_id(category["id"])))
+        if _id(category["id"]) in used_ids
         or category.get("supercategory") != "none"
         or not children[category["name"]]
     }
@@ -230,8 +235,8 @@ def _corners(entry: Entry) -> list[float]:
 
 def _around_results(results: list[Entry]) -> Entry:
     """A whole document, in which ids stand in for the names."""
-    image_ids = dict.fromkeys(str(result["image_id"]) for result in results)
-    class_ids = {str(result["category_id"]) for result in results if "category_id" in result}
+    image_ids = dict.fromkeys(_id(result["image_id"]) for result in results)
+    class_ids = {_id(result["category_id"]) for result in results if "category_id" in result}
     return {
         "images": [{"id": id_, "file_name": id_} for id_ in image_ids],
         "categories": [{"id": id_, "name": id_} for id_ in class_ids],

@@ -59,10 +59,11 @@ def tune(
 
     _require_free(out, overwrite)
     found = read_detections(candidates)
-    aligned = align(found, load_truth(truth, found))
-    print_notes(aligned.notes)
-    if not len(aligned.detections):
+    if not len(found.detections):
         raise InputError(f"{candidates} holds no boxes. Export the detector's boxes again.")
+    # Images that the detector never saw would pass for huge counting errors.
+    aligned = align(found, load_truth(truth, found), only_named=True)
+    print_notes(aligned.notes)
     result = tuning.tune(
         aligned.detections,
         aligned.truth,

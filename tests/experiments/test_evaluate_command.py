@@ -79,3 +79,21 @@ def test_published_scores_are_reproduced(densekit, real_data, name, published):
 @pytest.mark.parametrize("options", [["--occlusion"], ["--cap", 300]])
 def test_an_option_that_the_protocol_would_pass_over_is_refused(evaluate, options):
     assert "coco protocol" in evaluate("--protocol", "crowdhuman", *options, fails=True).stderr
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_ids_that_were_written_as_floats_meet_the_truths(densekit, tmp_path, suffix):
+    write_truth(tmp_path / "truth.json", TruthSet(TRUTH, NAMES, CLASSES))
+    columns = TRUTH.images.tolist(), TRUTH.labels.tolist(), TRUTH.boxes.tolist()
+    results = [
+        {"image_id": i + 1.0, "category_id": c + 1.0, "bbox": [x, y, r - x, b - y], "score": 1}
+        for i, c, (x, y, r, b) in zip(*columns, strict=True)
+    ]
+    rows = [
+        ",".join(map(str, [NAMES[i], c + 1.0, *box, 1])) for i, c, box in zip(*columns, strict=True)
+    ]
+    table = "\n".join(["image_name,class,x1,y1,x2,y2,score", *rows])
+    found = tmp_path / f"found.{suffix}"
+    found.write_text(table if suffix == "csv" else json.dumps(results))
+    result = densekit("evaluate", found, "--truth", tmp_path / "truth.json", "--json")
+    assert json.loads(result.stdout)["ap"] == 1

@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import pandas as pd
@@ -97,3 +98,17 @@ def test_a_merger_that_is_listed_is_tuned_stored_and_applied(densekit, monkeypat
     assert len(pd.read_csv("out.csv")) > 0
     unknown = densekit("merge", "test.csv", "--method", "cut", "--out", "out.csv", fails=True)
     assert "score-cut" in unknown.stderr
+
+
+def test_labelled_images_that_were_never_exported_change_nothing(densekit):
+    labels = json.loads(Path("val.json").read_text())
+    found = pd.read_csv("val.csv")
+    found[found["image_name"].isin(NAMES[1::2])].to_csv("val.csv", index=False)
+    assert "They are left out" in densekit(*TUNE, "--method", "greedy").stderr
+    with_spare_labels = TunedMerger.load("tuned")
+
+    labels["images"] = labels["images"][1::2]
+    labels["annotations"] = [x for x in labels["annotations"] if x["image_id"] % 2 == 0]
+    Path("val.json").write_text(json.dumps(labels))
+    densekit(*TUNE, "--method", "greedy", "--overwrite")
+    assert TunedMerger.load("tuned") == with_spare_labels
