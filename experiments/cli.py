@@ -1,5 +1,7 @@
 """The `densekit` command. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -62,4 +64,8 @@ def cli() -> None:
 def main() -> None:
     # Leave through Python, so that logs are closed and half-written files are removed.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    # Torch's imports make a million lasting objects. Sweeping those again and again, and once more
+    # on the way out, would take a quarter of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     cli(prog_name="densekit")
