@@ -79,7 +79,7 @@ def checked_truth(truth: Truth) -> Truth:
 
 
 def require_mergeable(boxes: Tensor) -> None:
-    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if torch.jit.is_tracing():
         raise InputError(
             "A merger can't be traced: the trace would give this input's result for every other. "
             "Export the model without it, and merge the model's output."
