@@ -17,6 +17,10 @@ from densekit.files import atomic_path
 _STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGINT", "SIGUSR1")]
 
 
+class Stopped(SystemExit):
+    """All ranks have agreed to stop, and the checkpoint is saved."""
+
+
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning stages its file in the temporary folder, from where the move is often a copy."""
 
@@ -51,7 +55,7 @@ class LastCheckpoint(Callback):
             trainer.save_checkpoint(self.path, weights_only=False)
             self._saved_at = time.monotonic()
         if stop:
-            raise SystemExit(128 + int(stop))
+            raise Stopped(128 + int(stop))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_at = -float("inf")

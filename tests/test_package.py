@@ -147,6 +147,7 @@ def test_the_job_script_requeues_when_its_time_is_nearly_up(tmp_path):
     )
 
     assert done.stdout.splitlines() == [
-        "--cpus-per-task=8 --cpu-bind=none --wait=0 densekit run demo --out run",
+        "--cpus-per-task=8 --cpu-bind=none --wait=0 --kill-on-bad-exit=1"
+        " densekit run demo --out run",
         "requeue 7",
     ]

@@ -67,19 +67,30 @@ def _stage(name: str, purpose: str) -> click.Command:
 
 @contextmanager
 def _lightning() -> Iterator[None]:
+    import torch.distributed
     import wandb
+    from pytorch_lightning.utilities import rank_zero_only
 
+    from densekit.callbacks.checkpoints import Stopped
     from densekit.experiments.trainers import quieten_lightning
 
     quieten_lightning()
-    failed = True
+    failed, stopped = True, False
     try:
         yield
         failed = False
+    except Stopped:
+        stopped = True
+        rank_zero_only(click.echo)("Stopped, and saved. The same command resumes.", err=True)
+        raise
     finally:
         # A scheduler's SIGTERM ends W&B's process too, and that must not change our exit status.
         with suppress(*[Exception] if failed else []):
             wandb.finish(exit_code=int(failed))
+        if stopped and torch.distributed.is_initialized():
+            # Launchers kill every rank once one has left, and the main one had a log to close.
+            with suppress(RuntimeError):
+                torch.distributed.barrier()
 
 
 fit = _stage("fit", "Only train the detector, through LightningCLI.")

@@ -26,5 +26,7 @@ trap stop_and_requeue USR1
 # --cpus-per-task: some releases of SLURM, from 22.05 on, don't pass it on from sbatch.
 # --cpu-bind: the ranks divide the cores that they see between their loaders, so they must see all.
 # --wait: the other ranks leave before rank 0 tunes, and a cluster's WaitTime would then end it.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=none --wait=0 densekit run "$@" &
+# --kill-on-bad-exit: if a rank dies, the others would hold their GPUs until NCCL times out.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=none --wait=0 --kill-on-bad-exit=1 \
+  densekit run "$@" &
 wait $!

@@ -8,7 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+import torch.distributed
+import wandb
 
+from densekit.callbacks.checkpoints import Stopped
+from densekit.experiments import options
 from densekit.runs import Run
 from tests import wandb_files
 from tests.experiments.small_runs import TINY_DEMO, TINY_SIAMESE
@@ -103,3 +107,19 @@ def test_a_run_survives_sigterm_and_sigkill(tmp_path):
     assert steps[0] == 9
     assert len(steps) >= 11
     assert len({path.name for path in folder.glob("wandb/offline-run-*/*.wandb")}) == 1
+
+
+def test_no_stopped_rank_leaves_before_the_log_is_closed(densekit, monkeypatch):
+    def stop(_arguments):
+        raise Stopped(138)
+
+    order = []
+    monkeypatch.setattr(options, "ExperimentCLI", stop)
+    monkeypatch.setattr(wandb, "finish", lambda exit_code: order.append("log"))
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "barrier", lambda: order.append("barrier"))
+
+    result = densekit("run", "demo", fails=True)
+
+    assert (result.exit_code, order) == (138, ["log", "barrier"])
+    assert "The same command resumes" in result.stderr
