@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 import yaml
 
 from densekit.analysis.comparison import CROWDED_F1, paired_gains
@@ -25,6 +27,8 @@ from densekit.overlaps.objects import object_shown, objects_in_pair
 from densekit.runs import Run
 
 PUBLISHED: dict[str, Any] = yaml.safe_load(Path(__file__).with_name("published.yaml").read_bytes())
+# Merging thousands of dense images once more would keep a job's GPUs idle for minutes.
+_MOST_TIMED_IMAGES = 200
 
 
 class Table(NamedTuple):
@@ -53,12 +57,13 @@ def scores(run: Run, published: dict[str, Any]) -> Table:
 def speed(run: Run, published: dict[str, Any]) -> Table:
     network = read_json(run.timing_file)["seconds_per_image"]
     images, rows = len(run.truth().image_names), []
+    timed = torch.arange(images) % math.ceil(images / _MOST_TIMED_IMAGES) == 0
     for row in run.rows:
-        merger, candidates = run.merger(row), run.candidates("test", row)
+        merger, candidates = run.merger(row), run.candidates("test", row).of_images(timed)
         counted = len(run.evaluation(row).counted) / images  # which also warms the merger up
         start = perf_counter()
         merger(candidates)
-        merging = (perf_counter() - start) / images
+        merging = (perf_counter() - start) / int(timed.sum())
         rate = 1 / (network + merging)
         cells = (1000 * network, 1000 * merging, rate, rate * counted)
         rows.append([row, *(f"{value:,.1f}" for value in cells)])
