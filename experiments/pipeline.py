@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch.distributed
-from safetensors.torch import load_file
 from torch.utils.data import DataLoader
 
 from densekit.callbacks.candidates import CollectCandidates
@@ -27,7 +26,7 @@ from densekit.experiments.trainers import fitting_trainer, require_trainable, sc
 from densekit.experiments.weights import starting_detector, trained_weights
 from densekit.files import write_detections, write_truth
 from densekit.modules.detector import Detector, Proposer, SoftIouDetector
-from densekit.modules.model_folder import DESCRIPTION_FILE, TrainedModel, save_weights
+from densekit.modules.model_folder import DESCRIPTION_FILE, TrainedModel, load_weights, save_weights
 from densekit.modules.pairwise import PairwiseModule
 from densekit.modules.scale import TrainingScale
 from densekit.modules.siamese import SiameseNetwork
@@ -62,7 +61,7 @@ def run_experiment(experiment: Experiment) -> Run | None:
 
     def train_once(stage: str, network: torch.nn.Module, fit: Callable[[], None]) -> None:
         if weights := trained[stage]:
-            network.load_state_dict(load_file(weights))
+            network.load_state_dict(load_weights(weights))
         else:
             fit()
         if experiment.is_main_rank and weights != folder.weights_file(stage):

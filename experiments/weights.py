@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file
-
 from densekit.errors import InputError
 from densekit.experiments.experiment import Experiment
 from densekit.experiments.recipe_files import flattened
 from densekit.modules.detector import Detector
+from densekit.modules.model_folder import load_weights
 from densekit.runs import Run
 
 _SECTIONS = {"detector": "model", "siamese": "siamese"}
@@ -52,7 +51,7 @@ def starting_detector(experiment: Experiment, *, trained: bool) -> Detector:
     run = Run(source)
     if not run.weights_file("detector").is_file():
         raise InputError(f"{source} has no trained detector to start from. Finish that run first.")
-    stored, state = load_file(run.weights_file("detector")), detector.network.state_dict()
+    stored, state = load_weights(run.weights_file("detector")), detector.network.state_dict()
     same_classes = run.truth("val").class_names == experiment.data.class_names
     for name, fresh in state.items():
         if not same_classes and any(layer in name for layer in _CLASS_LAYERS):

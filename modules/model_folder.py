@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from densekit.errors import InputError
 from densekit.files import atomic_path
@@ -73,15 +73,9 @@ class TrainedModel:
         description = read_json(path)
 
         def network(role: str) -> Any:
-            weights = path.with_name(f"{role}.safetensors")
-            # A copy that was cut off can end in zeros, which would load as weights.
-            if "digests" in description and file_digest(weights) != description["digests"][role]:
-                raise InputError(
-                    f"{weights} is damaged, or is another run's. Copy the whole folder again."
-                )
             settings = _with_tuples(description[role])
             built = _DESIGNS[settings.pop("kind")](**settings).build(pretrained=False)
-            built.load_state_dict(load_file(weights))
+            built.load_state_dict(load_weights(path.with_name(f"{role}.safetensors")))
             return built.eval()
 
         try:
@@ -98,7 +92,7 @@ class TrainedModel:
                 trained_on=TrainingScale(sizing=Sizing(**scale.pop("sizing")), **scale),
                 siamese=network("siamese") if "siamese" in description else None,
             )
-        except (LookupError, TypeError, RuntimeError, OSError, SafetensorError) as error:
+        except (LookupError, TypeError, RuntimeError, OSError) as error:
             raise InputError(
                 f"The model in {path.parent} can't be loaded ({type(error).__name__}: "
                 f"{str(error)[:200]}). Copy the whole folder again."
@@ -109,6 +103,19 @@ def save_weights(network: nn.Module, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     with atomic_path(path) as temporary:
         temporary.write_bytes(save(tensors))
+
+
+def load_weights(path: Path) -> dict[str, Tensor]:
+    """A copy that was cut off can end in zeros, so a finished model's digest must match too."""
+    damaged = InputError(f"{path} is damaged, or is another run's. Copy the whole folder again.")
+    description = path.with_name(DESCRIPTION_FILE)
+    digests = read_json(description)["digests"] if description.is_file() else {}
+    if path.stem in digests and digests[path.stem] != file_digest(path):
+        raise damaged
+    try:
+        return load_file(path)
+    except SafetensorError:
+        raise damaged from None
 
 
 def _with_tuples(settings: dict[str, Any]) -> dict[str, Any]:

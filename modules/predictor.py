@@ -211,7 +211,7 @@ class Predictor:
             found = self.model.detector.propose(images)
         if self.model.siamese is None:
             return found
-        min_iou = self.model.merger.merger.settings()["iou_threshold"]
+        min_iou = self.model.merger.merger.settings().get("iou_threshold", 0.0)
         unscaled = found.boxes.new_ones(len(images), 2)
         return self.model.siamese.embed_crowded(images, unscaled, found, min_iou)
 

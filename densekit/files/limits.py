@@ -21,7 +21,7 @@ class Limit(NamedTuple):
 
 
 # A run reads its own candidates back, and thousands of dense images give gigabytes of them.
-FILE_BYTES = Limit(10_000_000_000, "bytes of text", _SPLIT)
+FILE_BYTES = Limit(20_000_000_000, "bytes of text", _SPLIT)
 GZIP_RATIO = Limit(100, "times its packed size", "If that is meant, unpack it first")
 ROWS = Limit(200_000_000, "rows", _SPLIT)
 CELLS = Limit(2_000_000_000, "cells", "Remove unused columns, or split it by image")

@@ -4,6 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from densekit.experiments.cli import cli
+from densekit.runs import Run
+from tests.experiments.small_runs import TWO_CLASS_DEMO
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +21,11 @@ def densekit():
         return result
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def run(densekit, tmp_path_factory):
+    """A finished run with a detector that has learnt a little. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("runs") / "demo"
+    densekit("run", *TWO_CLASS_DEMO, "--out", folder)
+    return Run(folder)

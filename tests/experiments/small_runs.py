@@ -28,3 +28,4 @@ TINY_DEMO = [
     "--trainer.accelerator=cpu",
     "--validations=2",
 ]
+TWO_CLASS_DEMO = [*TINY_DEMO, "--data.classes=2"]
