@@ -19,7 +19,7 @@ from densekit.files import align, read_detections
 from densekit.metrics.evaluation import Evaluation
 from densekit.metrics.names import TITLES, formatted
 from densekit.runs import Run
-from densekit.tuning import Counting, Row, tune
+from densekit.tuning import Counting, tune
 
 METRICS = ("ap", "ap50", "ap75", "mae")
 YOLO_MINUTES = 10
@@ -54,6 +54,8 @@ def _our_rows(data: Path, out: Path) -> Iterator[list[str]]:
     for name, options in RUNS[data.name].items():
         run = trained(out / name, "quick", "--data", data, *options.split())
         yield [f"`quick {options}`: `{run.best}`", *_figures(run.evaluation())]
+        if name == "seed-0":
+            yield ["the same with `greedy`", *_figures(run.evaluation("greedy"))]
 
 
 def _yolo_rows(yolo: Yolo, data: Path) -> Iterator[list[str]]:
@@ -67,8 +69,10 @@ def _yolo_rows(yolo: Yolo, data: Path) -> Iterator[list[str]]:
     yield [f"{yolo.name}, its own NMS and threshold", *_figures(_scored(stock, test))]
 
     on_val, on_test = (yolo_boxes(yolo, split, conf=0.005, iou=1.0) for split in (val, test))
-    merger = tune(on_val, val.truth, len(val), rows={"greedy": Row("greedy")}).mergers["greedy"]
-    yield [f"{yolo.name}, NMS and counting tuned", *_figures(_scored(merger(on_test), test))]
+    tuning = tune(on_val, val.truth, len(val))
+    for title, row in ("NMS and counting tuned", "greedy"), ("what `tune` chose", tuning.best):
+        merged = tuning.mergers[row](on_test)
+        yield [f"{yolo.name}, {title}: `{row}`", *_figures(_scored(merged, test))]
 
 
 def _scored(found: Detections, split: Split) -> Evaluation:

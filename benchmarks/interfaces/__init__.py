@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.interfaces.features import FEATURES, START_UP
-from benchmarks.interfaces.measuring import Cost, cost_of_command, cost_of_function, in_fork
+from benchmarks.interfaces import detector, features
+from benchmarks.interfaces.measuring import cost_of_command, cost_of_function, in_fork
 from benchmarks.interfaces.workload import CANDIDATES, OBJECTS, SIZES, Workload
 from benchmarks.timing import milliseconds, print_table
+
+FEATURES = (*features.FEATURES, *detector.FEATURES)
 
 
 def run() -> None:
@@ -32,6 +34,7 @@ def run() -> None:
 def _rows(workloads: list[Workload]) -> Iterator[list[str]]:
     small, *larger = workloads
     in_fork(small.write)
+    in_fork(small.train_model)
     for workload in larger:
         in_fork(workload.write, small.run.path)
     # Here, so that every fork finds the libraries and kernels loaded.
@@ -39,19 +42,19 @@ def _rows(workloads: list[Workload]) -> Iterator[list[str]]:
         if not isinstance(row.job, str):
             row.job(small)()
 
-    for line in START_UP:
-        yield ["Start-up", f"`{line}`", "", _cell(cost_of_command(line, small.folder)), "", ""]
     for row in FEATURES:
-        costs = (
-            cost_of_command(row.job, workload.folder)
-            if isinstance(row.job, str)
-            else cost_of_function(row.job, workload)
-            for workload in workloads
-        )
-        amounts = " / ".join(f"{getattr(size, row.unit):,}" for size in SIZES)
-        yield [row.feature, f"`{row.interface}`", f"{amounts} {row.unit}", *map(_cell, costs)]
+        if row.unit is None:
+            cells = ["", _cell(row, small), "", ""]
+        else:
+            amounts = " / ".join(f"{getattr(size, row.unit):,}" for size in SIZES)
+            cells = [f"{amounts} {row.unit}", *(_cell(row, workload) for workload in workloads)]
+        yield [row.feature, f"`{row.interface}`", *cells]
 
 
-def _cell(cost: Cost) -> str:
+def _cell(row: features.Feature, workload: Workload) -> str:
+    if isinstance(row.job, str):
+        cost = cost_of_command(row.job.format(**workload.size._asdict()), workload.folder)
+    else:
+        cost = cost_of_function(row.job, workload)
     time = f"{cost.seconds:.1f} s" if cost.seconds >= 1 else f"{milliseconds(cost.seconds)} ms"
     return f"{time}, {cost.megabytes:,.0f} MB"

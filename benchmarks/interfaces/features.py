@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 import densekit
 from benchmarks.interfaces.measuring import Job
 from benchmarks.interfaces.workload import ROWS, Workload
+from densekit import analysis
 from densekit.batch import Batch
 from densekit.callbacks.merging import ScoreMergers
 from densekit.detections import Detections, DetectionSet, Truth
@@ -28,16 +29,21 @@ BATCH = 8
 
 
 class Feature(NamedTuple):
-    """A row of the table. A `job` that is text is a command line, run in the workload's folder."""
+    """A row of the table.
+
+    Attributes:
+        job: as text, a command line to run in the workload's folder. It may name `Size`'s fields.
+        unit: the field of `Size` that the job grows with, if any.
+    """
 
     feature: str
     interface: str
     job: Callable[[Workload], Job] | str
-    unit: Literal["images", "boxes"] = "images"
+    unit: str | None = "images"
 
 
-def command(feature: str, name: str, arguments: str) -> Feature:
-    return Feature(feature, f"densekit {name}", f"densekit {name} {arguments}")
+def command(feature: str, name: str, arguments: str, unit: str | None = "images") -> Feature:
+    return Feature(feature, f"densekit {name}", f"densekit {name} {arguments}", unit)
 
 
 def on_one_image(call: Callable[[Detections], Any], workload: Workload) -> Job:
@@ -85,6 +91,11 @@ def metric(workload: Workload) -> Job:
     return job
 
 
+def error_costs(workload: Workload) -> Job:
+    merged, truth = workload.detections("merged"), workload.truth()
+    return lambda: analysis.error_costs(Evaluation(merged, truth, workload.size.images))
+
+
 def tuning(workload: Workload) -> Job:
     return partial(tune, workload.detections("candidates"), workload.truth(), workload.size.images)
 
@@ -111,8 +122,9 @@ _MERGERS: dict[str, Callable[[Detections], Any]] = {
     "pairwise_nms": lambda d: densekit.pairwise_nms(d.boxes, d.scores, d.embeddings, 0.5, 1.0),
     "em_merge": lambda d: densekit.em_merge(d.boxes, d.scores, d.soft_iou),
 }
-START_UP = ("densekit --help", "python -c 'import torch'")
 FEATURES = (
+    Feature("Start-up", "densekit --help", "densekit --help", None),
+    Feature("Start-up", "import torch", "python -c 'import torch'", None),
     *(Feature("Merging", name, partial(on_one_image, f), "boxes") for name, f in _MERGERS.items()),
     Feature("Tuned em", "TunedMerger.merge", partial(tuned_merger, "em"), "boxes"),
     Feature("Tuned learned", "TunedMerger.merge", partial(tuned_merger, "learned"), "boxes"),
@@ -129,5 +141,6 @@ FEATURES = (
     Feature("Writing JSON", "write_detections", partial(writing, "json")),
     command("Checking 1-megapixel images", "data check", "data --sheet sheet.jpg"),
     Feature("Drawing on 16 megapixels", "draw_boxes", drawing, "boxes"),
+    Feature("Error analysis", "error_costs", error_costs),
     command("The report on three rows", "report", "run"),
 )

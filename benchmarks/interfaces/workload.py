@@ -3,6 +3,7 @@
 import io
 import shutil
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+from densekit.datamodules import ShelvesDataModule
 from densekit.datamodules.shelf_scenes import draw_shelves
 from densekit.detections import Detections, DetectionSet, Truth, TruthSet
 from densekit.experiments.cli import cli
@@ -21,17 +23,21 @@ from densekit.files.text import read_json
 from densekit.mergers import Em
 from densekit.runs import RunFolder, write_json
 from densekit.tuning import TunedMerger
+from densekit.video import video_writer
 from tests.scenes import candidates_for, random_truth
 
 
 class Size(NamedTuple):
-    """How many images a set has, and how many boxes a lone image has."""
+    """A set's images, a lone image's boxes, a video's frames and a training's steps."""
 
     images: int
     boxes: int
+    frames: int
+    steps: int
 
 
-SIZES = Size(5, 200), Size(15, 2_000), Size(150, 20_000)
+SIZES = Size(5, 200, 10, 10), Size(15, 2_000, 100, 50), Size(150, 20_000, 1_000, 500)
+MODEL_STEPS = 200
 OBJECTS, CANDIDATES = 70, 700
 PHOTO_SIDE = 1024
 ROWS = ("greedy", "em", "learned")
@@ -46,7 +52,7 @@ _SCENE_BOXES = 60_000
 class Workload:
     """`folder` holds box files, a data set in `data/`, and a finished `run/` on that.
 
-    The box files and the size are the test split's.
+    The box files and the size are the test split's. `new/` and `new.mp4` are for `model`.
     """
 
     folder: Path
@@ -64,6 +70,19 @@ class Workload:
     @property
     def run(self) -> RunFolder:
         return RunFolder(self.folder / "run")
+
+    @property
+    def model(self) -> Path:
+        """A demo run, which all sizes share."""
+        return self.folder.parent / "trained"
+
+    @property
+    def shelves(self) -> Path:
+        return self.model / "data"
+
+    @property
+    def new_photos(self) -> list[Path]:
+        return sorted((self.folder / "new").iterdir())
 
     def truth(self) -> Truth:
         return Truth(**load_file(self.folder / "truth.safetensors"))
@@ -89,6 +108,7 @@ class Workload:
             self._copy_run(finished, labels, candidates)
         else:
             self._make_run()
+        self._write_new_shelves()
 
         merged = TunedMerger(Em())(candidates)
         write_truth(self.folder / "truth.json", labels)
@@ -98,6 +118,21 @@ class Workload:
         stored = {"truth": labels.truth, "candidates": candidates, "merged": merged}
         for name, rows in (stored | {"scenes": self._scenes()}).items():
             save_file(rows.columns(), self.folder / f"{name}.safetensors")
+
+    def train_model(self) -> None:
+        length = f"--minutes 60 --validations 1 --trainer.max_steps {MODEL_STEPS}"
+        _run("demo", self.model, *length.split())
+
+    def _write_new_shelves(self) -> None:
+        rng = np.random.default_rng(self.seed)
+        size = ShelvesDataModule.image_width, ShelvesDataModule.image_height
+        photos = [draw_shelves(*size, 1, rng).image for _ in self.names]
+        (self.folder / "new").mkdir()
+        for name, photo in zip(self.names, photos, strict=True):
+            Image.fromarray(photo).save(self.folder / "new" / name, quality=92)
+        with video_writer(self.folder / "new.mp4", 25) as append:
+            for photo in islice(cycle(photos), self.size.frames):
+                append(photo)
 
     def _scenes(self) -> Detections:
         per_object, scenes = CANDIDATES // OBJECTS, []
@@ -135,11 +170,7 @@ class Workload:
             "rows": {row: {} for row in ROWS},
         }
         (path := self.folder / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
-        done = CliRunner(env={"WANDB_MODE": "disabled"}).invoke(
-            cli, ["run", str(path), "--out", str(self.run.path)], catch_exceptions=False
-        )
-        if done.exit_code:
-            raise RuntimeError(done.output)
+        _run(str(path), self.run.path)
 
     def _copy_run(self, finished: Path, labels: TruthSet, candidates: Detections) -> None:
         run = self.run
@@ -150,6 +181,14 @@ class Workload:
         record = read_json(run.record_file)
         record["images"]["test"] = [str(path) for path in self.photos]
         write_json(run.record_file, record)
+
+
+def _run(recipe: str, out: Path, *options: str) -> None:
+    done = CliRunner(env={"WANDB_MODE": "disabled"}).invoke(
+        cli, ["run", recipe, "--out", str(out), *options], catch_exceptions=False
+    )
+    if done.exit_code:
+        raise RuntimeError(done.output)
 
 
 def _names(split: str, images: int) -> list[str]:
