@@ -87,12 +87,13 @@ def _repaired_ap(
 
 
 def _frame(rows: Detections | Truth, kinds: Array, outcomes: Array) -> pd.DataFrame:
+    scores = rows.scores if isinstance(rows, Detections) else torch.full((len(rows),), torch.nan)
     return pd.DataFrame(
         {
             "image": rows.images.numpy(),
             "label": rows.labels.numpy(),
             **dict(zip(CORNERS, rows.boxes.T.numpy(), strict=True)),
-            "score": rows.scores.numpy() if isinstance(rows, Detections) else np.nan,
+            "score": scores.numpy(),
             "outcome": pd.Categorical(outcomes, OUTCOMES),
             "kind": pd.Categorical.from_codes(kinds, pd.Index(KIND_NAMES)),
         }

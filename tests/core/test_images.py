@@ -34,8 +34,8 @@ def test_images_stand_upright(suffix, orientation, picture, tmp_path):
     path = tmp_path / f"un café{suffix}"
     exif = picture.getexif()
     exif[ExifTags.Base.Orientation] = orientation
-    picture.save(path, exif=exif)
     upright = ImageOps.exif_transpose(picture)
+    picture.save(path, exif=exif)
 
     pixels, size = read_image(path)
     assert size == image_size(path) == upright.size
