@@ -12,7 +12,8 @@ from densekit.errors import InputError
 from densekit.files.annotations import Annotations, ImageRecord
 from densekit.files.folders import find_files
 from densekit.files.names import NameIndex, name_parts
-from densekit.images import IMAGE_SUFFIXES, image_size
+from densekit.images import image_size
+from densekit.suffixes import IMAGE_SUFFIXES
 
 SPLITS = ("train", "val", "test")
 # What Label Studio puts before the name of each image that it is given.

@@ -14,7 +14,7 @@ from densekit.files import read_truth
 from densekit.files.alignment import match_images
 from densekit.files.annotations import Annotations
 from densekit.files.folders import find_files
-from densekit.images import UNREADABLE_SUFFIXES
+from densekit.suffixes import UNREADABLE_SUFFIXES
 
 # In the order that the package imports them. Generated shelves come from no folder.
 FORMATS: tuple[type[DenseDataModule], ...] = tuple(

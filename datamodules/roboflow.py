@@ -17,8 +17,9 @@ import numpy as np
 from densekit.files.annotations import Annotations, ImageRecord
 from densekit.files.names import name_parts
 from densekit.files.text import read_text
+from densekit.suffixes import IMAGE_SUFFIX_PATTERN
 
-ADDED_TO_STEM = re.compile(r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+$", re.IGNORECASE)
+ADDED_TO_STEM = re.compile(rf"(_{IMAGE_SUFFIX_PATTERN})?\.rf\.\w+$", re.IGNORECASE)
 
 
 def namesakes(images: Sequence[ImageRecord]) -> list[list[int]]:

@@ -16,8 +16,9 @@ from tqdm import tqdm
 from densekit.datamodules.folder import DataFolder
 from densekit.errors import InputError
 from densekit.files.annotations import Annotations, Problem
-from densekit.images import UNREADABLE_SUFFIXES, exif_orientation, read_image
+from densekit.images import exif_orientation, read_image
 from densekit.sizing import Sizing
+from densekit.suffixes import UNREADABLE_SUFFIXES
 
 WrongSize = Literal["skip", "rescale", "keep"]
 UNUSABLE_IMAGE = ("missing image", "unreadable image", "size mismatch")

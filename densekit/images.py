@@ -15,15 +15,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from densekit.errors import InputError
 from densekit.sizing import Sizing
+from densekit.suffixes import UNREADABLE_SUFFIXES
 
-IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-)
-# Photos that we can't read. A camera's raw file may pass for a TIFF, and give only its thumbnail.
-UNREADABLE_SUFFIXES = frozenset(
-    {".arw", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".jxl", ".nef", ".orf", ".raf"}
-)
-PHOTO_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
 MAX_PIXELS = 400_000_000
 
 Picture = Image.Image | np.ndarray | torch.Tensor

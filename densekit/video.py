@@ -17,9 +17,6 @@ log = logging.getLogger(__name__)
 # FFmpeg would print a line for each frame that it can't decode, without naming the file.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
-VIDEO_SUFFIXES = frozenset(
-    {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
-)
 _USUAL_RATE = 25.0
 _FRAMES_TRIED_PAST_THE_END = 1000
 # A decoder may still hold this many when it meets the broken end of a truncated file.

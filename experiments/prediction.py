@@ -16,12 +16,13 @@ from tqdm import tqdm
 from densekit.detections import Detections, DetectionSet
 from densekit.drawing import class_colours, draw_boxes
 from densekit.errors import InputError
-from densekit.experiments.sources import COUNTS_FILE, OVERLAYS
 from densekit.files import atomic_path, write_detections, write_table
 from densekit.images import read_image
 from densekit.modules.predictor import Predictor
 from densekit.sizing import Sizing
-from densekit.video import VIDEO_SUFFIXES, Video, video_writer
+from densekit.sources import COUNTS_FILE, OVERLAYS
+from densekit.suffixes import VIDEO_SUFFIXES
+from densekit.video import Video, video_writer
 
 _OVERLAY_SIZING = Sizing(long_side=4096)
 _DRAWING_THREADS = 2

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 
 from densekit.errors import InputError
 from densekit.experiments.experiment import Experiment
@@ -16,6 +15,7 @@ from densekit.experiments.options import ExperimentCLI
 from densekit.experiments.pipeline import fit_detector
 from densekit.experiments.trainers import require_trainable, scoring_trainer
 from densekit.experiments.weights import starting_detector
+from densekit.modules.model_folder import load_weights
 from densekit.runs import Run
 
 
@@ -56,7 +56,7 @@ class StageCLI(ExperimentCLI):
         elif tuned:
             load, weights = (
                 detector.network.load_state_dict,
-                load_file(tuned.weights_file("detector")),
+                load_weights(tuned.weights_file("detector")),
             )
         else:
             raise InputError(
@@ -74,7 +74,7 @@ class StageCLI(ExperimentCLI):
             mergers = {row: tuned.merger(row) for row in tuned.rows if row in experiment.rows}
             if experiment.siamese_rows:
                 siamese = self.build_pairwise(pretrained=False).network
-                siamese.load_state_dict(load_file(tuned.weights_file("siamese")))
+                siamese.load_state_dict(load_weights(tuned.weights_file("siamese")))
         experiment.claim_folder()
         callbacks = experiment.scoring_callbacks(mergers, siamese)
         trainer = scoring_trainer(self, "Scoring", experiment.logger, callbacks)

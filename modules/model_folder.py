@@ -109,7 +109,7 @@ def load_weights(path: Path) -> dict[str, Tensor]:
     """A copy that was cut off can end in zeros, so a finished model's digest must match too."""
     damaged = InputError(f"{path} is damaged, or is another run's. Copy the whole folder again.")
     description = path.with_name(DESCRIPTION_FILE)
-    digests = read_json(description)["digests"] if description.is_file() else {}
+    digests = read_json(description).get("digests", {}) if description.is_file() else {}
     if path.stem in digests and digests[path.stem] != file_digest(path):
         raise damaged
     try:

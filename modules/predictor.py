@@ -16,10 +16,8 @@ from torch import Tensor
 
 from densekit.detections import Detections, DetectionSet
 from densekit.errors import InputError
-from densekit.files.folders import find_files
 from densekit.images import (
     MAX_PIXELS,
-    PHOTO_SUFFIXES,
     Picture,
     as_array,
     decode,
@@ -34,6 +32,7 @@ from densekit.modules.scale import SCALE_NAMES, Scale, Size
 from densekit.modules.tiles import propose_in_tiles
 from densekit.prefetch import in_groups
 from densekit.sizing import Sizing
+from densekit.sources import find_photos
 
 Source = str | Path | Picture
 Outcome = Detections | InputError
@@ -92,8 +91,7 @@ class Predictor:
     ) -> DetectionSet:
         """`predict` on many images or a folder. Each is named by its path, or else its position."""
         if isinstance(images, str | Path):
-            is_folder = Path(images).is_dir()
-            images = find_files(Path(images), PHOTO_SUFFIXES) if is_folder else [images]
+            images = find_photos(images) if Path(images).is_dir() else [images]
         names: list[str] = []
 
         def named(image: Source) -> Source:

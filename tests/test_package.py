@@ -56,7 +56,11 @@ def test_imports_run_one_way():
     ("code", "unwanted"),
     [
         ("import densekit.experiments.cli", {"torch", "numpy"}),
-        ("from densekit import em_merge, nms, Run", {*HEAVY, "torchvision", "torchmetrics"}),
+        ("from densekit import Run", {*HEAVY, "torchvision", "torchmetrics"}),
+        (
+            "from densekit import em_merge, nms, pairwise_nms, soft_nms",
+            {*HEAVY, "PIL", "cv2", "pandas", "pyarrow", "safetensors", "torchvision", "yaml"},
+        ),
     ],
 )
 def test_light_uses_load_no_heavy_library(code, unwanted):

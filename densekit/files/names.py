@@ -5,7 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)$")
+from densekit.suffixes import IMAGE_SUFFIX_PATTERN
+
+_IMAGE_SUFFIX = re.compile(rf"\.{IMAGE_SUFFIX_PATTERN}$")
 _DEEPEST = 64  # the index grows with the square of a name's parts
 
 

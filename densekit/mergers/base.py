@@ -9,7 +9,7 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
-from densekit.mergers.inputs import (
+from densekit.inputs import (
     checked_detections,
     require_fraction,
     require_mergeable,

@@ -6,8 +6,8 @@ from typing import ClassVar
 from torch import Tensor
 
 from densekit.detections import Detections
+from densekit.inputs import Array, checked_candidates
 from densekit.mergers.base import IOU_THRESHOLDS, select
-from densekit.mergers.inputs import Array, checked_candidates
 from densekit.mergers.mixture import MixtureMerger
 from densekit.mergers.soft import SIGMAS, decayed
 from densekit.overlaps import Decay, index_boxes

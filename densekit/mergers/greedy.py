@@ -6,8 +6,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from densekit.detections import Detections
-from densekit.mergers.base import IOU_THRESHOLDS, Merger
-from densekit.mergers.inputs import (
+from densekit.inputs import (
     Array,
     TensorOrArray,
     checked_boxes,
@@ -16,6 +15,7 @@ from densekit.mergers.inputs import (
     in_kind_of,
     require_fraction,
 )
+from densekit.mergers.base import IOU_THRESHOLDS, Merger
 from densekit.overlaps import groups_of, index_boxes
 
 

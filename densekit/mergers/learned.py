@@ -10,10 +10,10 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
+from densekit.inputs import require_non_negative
 from densekit.mergers.base import Merger
 from densekit.mergers.cluster_features import Described, describe_clusters, grown
 from densekit.mergers.cluster_network import ClusterNetwork
-from densekit.mergers.inputs import require_non_negative
 
 
 @dataclass(frozen=True, kw_only=True)

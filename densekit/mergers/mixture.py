@@ -16,8 +16,8 @@ from densekit import overlaps
 from densekit.compiled import equation, inlined, kernel, log
 from densekit.detections import Detections
 from densekit.errors import InputError
+from densekit.inputs import require_non_negative
 from densekit.mergers.base import Merger, select
-from densekit.mergers.inputs import require_non_negative
 from densekit.overlaps import BoxIndex, Pairs
 from densekit.overlaps.cpu_tree import Array
 from densekit.overlaps.segments import segment_mean

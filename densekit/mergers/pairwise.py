@@ -9,8 +9,7 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
-from densekit.mergers.base import IOU_THRESHOLDS, Merger
-from densekit.mergers.inputs import (
+from densekit.inputs import (
     Array,
     TensorOrArray,
     checked_boxes,
@@ -19,6 +18,7 @@ from densekit.mergers.inputs import (
     in_kind_of,
     require_fraction,
 )
+from densekit.mergers.base import IOU_THRESHOLDS, Merger
 from densekit.overlaps import Distinct, groups_of, index_boxes
 
 

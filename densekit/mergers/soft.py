@@ -7,12 +7,12 @@ from torch import Tensor
 
 from densekit.detections import Detections
 from densekit.errors import InputError
-from densekit.mergers.base import IOU_THRESHOLDS, Merger
-from densekit.mergers.inputs import (
+from densekit.inputs import (
     Array,
     checked_candidates,
     require_non_negative,
 )
+from densekit.mergers.base import IOU_THRESHOLDS, Merger
 from densekit.overlaps import Decay, index_boxes
 
 SCORE_THRESHOLD = 0.001

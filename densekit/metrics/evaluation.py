@@ -8,7 +8,7 @@ import torch
 
 from densekit.detections import Detections, Truth
 from densekit.errors import InputError
-from densekit.mergers.inputs import checked_detections, checked_truth
+from densekit.inputs import checked_detections, checked_truth
 from densekit.metrics.crowd import log_average_miss_rate
 from densekit.metrics.curves import Ranking, count_by_image
 from densekit.metrics.matching import IGNORED, Array, Matches, match

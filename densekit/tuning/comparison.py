@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from densekit.detections import Detections, Truth
 from densekit.errors import InputError
+from densekit.inputs import checked_detections, checked_truth
 from densekit.mergers import METHODS, Learned, build_merger
-from densekit.mergers.inputs import checked_detections, checked_truth
 from densekit.metrics.bootstrap import Interval
 from densekit.metrics.evaluation import PAPER_CAP
 from densekit.tuning.labelled import FOLDS, Labelled

@@ -20,8 +20,8 @@ from densekit.files import atomic_path
 from densekit.files.annotations import UNNAMED_CLASS
 from densekit.files.text import read_json
 from densekit.geometry import sizes
+from densekit.inputs import Array, checked_candidates, checked_detections
 from densekit.mergers import Merger, build_merger
-from densekit.mergers.inputs import Array, checked_candidates, checked_detections
 from densekit.tuning.counting import Counting
 from densekit.tuning.scale import ScoreScale, are_fractions
 

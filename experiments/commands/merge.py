@@ -15,6 +15,7 @@ from densekit.experiments.commands.shared import print_notes
 
 if TYPE_CHECKING:
     from densekit.mergers import Merger
+    from densekit.tuning import TunedMerger
 
 _DEFAULT_METHOD = "em"
 _PATH = click.Path(path_type=Path)
@@ -32,9 +33,9 @@ _TYPES: dict[type, click.ParamType] = {bool: click.BOOL, int: click.INT, float: 
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A method's setting.")
 @click.option(
     "--count-from",
-    type=click.FloatRange(0, 1),
+    type=float,
     metavar="SCORE",
-    help="Untuned, count the boxes that score this or more.  [default: 0.5]",
+    help="Untuned, count the boxes from this score of your detector's.  [default: 0.5]",
 )
 @click.option("--tuned", type=_PATH, help="The folder that `tune` wrote, or a run.")
 @click.option("--counts", type=_PATH, help="Also write each image's count by class, as CSV.")
@@ -51,7 +52,7 @@ def merge(
     from densekit.files import read_detections, write_detections, write_table
     from densekit.files.limits import check_counts
     from densekit.files.text import content_suffix
-    from densekit.tuning import Counting, TunedMerger
+    from densekit.tuning import TunedMerger
     from densekit.tuning.unmerged import already_merged_notes
 
     if tuned and (method or settings or count_from is not None):
@@ -70,7 +71,7 @@ def merge(
         chosen = TunedMerger.untuned(chosen, found.detections)
         print_notes([chosen.scale.note] if chosen.scale else [])
     if count_from is not None:
-        chosen = replace(chosen, counting=Counting(none_below=count_from, whole_from=count_from))
+        chosen = _counting_from(chosen, count_from)
     print_notes(already_merged_notes(found.detections))
 
     merged = chosen(found.detections)
@@ -83,6 +84,17 @@ def merge(
         f"{len(found.image_names):,} images became {len(merged):,} ranked boxes, "
         f"{int(merged.counted.sum()):,} of them counted. Wrote {out}."
     )
+
+
+def _counting_from(merger: TunedMerger, score: float) -> TunedMerger:
+    import torch
+
+    from densekit.tuning import Counting
+
+    least = float(merger.scale(torch.tensor(score))) if merger.scale else score
+    if not 0 <= least <= 1:
+        raise InputError(f"--count-from is {score:g}, and these scores lie between 0 and 1.")
+    return replace(merger, counting=Counting(none_below=least, whole_from=least))
 
 
 def _merger(method: str, assignments: Sequence[str]) -> Merger:

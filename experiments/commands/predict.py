@@ -47,8 +47,8 @@ def predict(
 
     from densekit.allocator import keep_freed_memory
     from densekit.experiments.prediction import predict_files
-    from densekit.experiments.sources import find_sources
     from densekit.modules.predictor import load
+    from densekit.sources import find_sources
 
     files = find_sources(sources, out)
     predictor = load(run, device, scale=scale, tile=tile, half=half)

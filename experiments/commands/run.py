@@ -81,7 +81,8 @@ def _lightning() -> Iterator[None]:
         failed = False
     except Stopped:
         stopped = True
-        rank_zero_only(click.echo)("Stopped, and saved. The same command resumes.", err=True)
+        message = "Stopped, and saved. The same command resumes, with the run's folder as --out."
+        rank_zero_only(click.echo)(message, err=True)
         raise
     finally:
         # A scheduler's SIGTERM ends W&B's process too, and that must not change our exit status.

@@ -8,7 +8,6 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 from densekit.errors import InputError
 from densekit.files.folders import find_files
 from densekit.images import (
-    IMAGE_SUFFIXES,
     as_rgb,
     image_size,
     is_truncated_jpeg,
@@ -16,6 +15,7 @@ from densekit.images import (
     resize,
 )
 from densekit.sizing import Sizing
+from densekit.suffixes import IMAGE_SUFFIXES
 
 
 @pytest.fixture

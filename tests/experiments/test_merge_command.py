@@ -53,6 +53,17 @@ def test_the_untuned_count_can_start_from_another_score(densekit):
     assert merged["counted"].tolist() == (merged["score"] >= 0.25).tolist()
 
 
+def test_the_score_to_count_from_is_on_the_detectors_own_scale(densekit):
+    boxes = pd.read_csv("boxes.csv")
+    boxes.assign(score=100 * boxes["score"]).to_csv("percent.csv", index=False)
+    counted = []
+    for file, least in ("boxes.csv", 0.25), ("percent.csv", 25):
+        densekit("merge", file, "--out", "out.csv", "--method", "greedy", "--count-from", least)
+        counted.append(pd.read_csv("out.csv")["counted"].tolist())
+    assert counted[0] == counted[1]
+    assert 0 < sum(counted[0]) < len(counted[0])
+
+
 def test_boxes_that_have_been_through_nms_get_a_note(densekit, monkeypatch):
     monkeypatch.setattr("densekit.tuning.unmerged._ENOUGH_BOXES", 20)
     assert not densekit("merge", "boxes.csv", "--out", "once.csv", "--method", "greedy").stderr
@@ -84,6 +95,7 @@ def test_a_file_without_boxes_gives_counts_of_zero(densekit, boxes):
         ("is a folder", ["--out", "tuned"]),
         ("Remove --method", ["--tuned", "tuned", "--method", "em"]),
         ("--count-from", ["--tuned", "tuned", "--count-from", "0"]),
+        ("between 0 and 1", ["--count-from", "25"]),
         ("written as CSV", ["--counts", "counts.xlsx"]),
         ("holds no merger.json", ["--tuned", "nowhere"]),
         ("with soft_iou", ["--tuned", "tuned"]),

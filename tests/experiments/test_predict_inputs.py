@@ -42,6 +42,7 @@ def test_the_overlays_of_another_prediction_are_not_counted(densekit, photos):
     for day in "monday", "tuesday":
         densekit("predict", STORED, photos, "--out", photos / day)
     assert counted_names(photos / "tuesday") == ["a.jpg"]
+    assert library.load(STORED, "cpu").predict_all(photos).image_names == [str(photos / "a.jpg")]
 
 
 def test_a_second_prediction_leaves_no_stale_json(densekit, tmp_path):
@@ -60,11 +61,6 @@ def test_an_out_that_looks_like_a_table_is_refused(densekit, tmp_path):
     result = densekit("predict", STORED, PHOTO, "--out", tmp_path / "counts.csv", fails=True)
     assert "folder" in result.stderr
     assert not any(tmp_path.iterdir())
-
-
-def test_predict_all_takes_a_folder():
-    found = library.load(STORED, "cpu").predict_all(str(PHOTO.parent))
-    assert found.image_names == [str(PHOTO), str(OTHER_PHOTO)]
 
 
 def test_weights_that_end_in_zeros_are_refused(tmp_path):

@@ -10,8 +10,8 @@ import torchvision
 
 import densekit
 from densekit.detections import Detections
+from densekit.inputs import MAX_BOXES, checked_candidates
 from densekit.mergers import EmPaper, Greedy, build_merger
-from densekit.mergers.inputs import MAX_BOXES, checked_candidates
 from tests.scenes import random_candidates
 
 

@@ -1,0 +1,58 @@
+"""Draw the docs' pictures of detections and of the report, from two finished runs."""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import densekit
+from densekit.drawing import class_colours, draw_boxes
+from densekit.experiments.report import write_report
+from densekit.images import read_image, resize
+from densekit.runs import Run
+
+HEIGHT, GAP = 512, 8
+PAGE = {"width": 1240, "height": 1207}
+
+
+def most_colourful(run: Run) -> Path:
+    return max(run.image_paths(), key=lambda path: read_image(path)[0].std(axis=2).mean())
+
+
+def with_boxes(run: Run) -> np.ndarray:
+    pixels, (width, height) = read_image(most_colourful(run))
+    found, zoom = densekit.load(run.path, "cpu").predict(pixels), HEIGHT / height
+    enlarged = resize(pixels, (round(zoom * width), HEIGHT))
+    return draw_boxes(enlarged, found.boxes * zoom, class_colours(found.labels))
+
+
+def draw_detections(shelves: Run, nuclei: Run, path: Path) -> None:
+    gap = np.full((HEIGHT, GAP, 3), 255, np.uint8)
+    picture = Image.fromarray(np.hstack([with_boxes(shelves), gap, with_boxes(nuclei)]))
+    picture.save(path, quality=85, subsampling=0)
+
+
+def draw_report(run: Run, path: Path, image: int) -> None:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        write_report([run], report := Path(folder, "report.html"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport=PAGE)
+        page.goto(report.as_uri())
+        page.add_style_tag(content="#figures { display: none }")
+        page.locator("#strip button").nth(image).click()
+        page.screenshot(path=path, quality=85)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shelves", type=Run, default="runs/demo")
+    parser.add_argument("--nuclei", type=Run, default="runs/benchmarks/nuclei/seed-0")
+    parser.add_argument("--image", type=int, default=0, help="which of the viewer's to open")
+    parser.add_argument("--out", type=Path, default=Path("docs/images"))
+    options = parser.parse_args()
+    draw_detections(options.shelves, options.nuclei, options.out / "detections.jpg")
+    draw_report(options.nuclei, options.out / "report.jpg", options.image)
