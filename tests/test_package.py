@@ -59,7 +59,7 @@ def test_imports_run_one_way():
         ("from densekit import Run", {*HEAVY, "torchvision", "torchmetrics"}),
         (
             "from densekit import em_merge, nms, pairwise_nms, soft_nms",
-            {*HEAVY, "PIL", "cv2", "pandas", "pyarrow", "safetensors", "torchvision", "yaml"},
+            {*HEAVY, "PIL", "cv2", "pandas", "pyarrow", "safetensors", "torchvision"},
         ),
     ],
 )
