@@ -15,16 +15,18 @@ from densekit.experiments.report import write_report
 from densekit.images import read_image, resize
 from densekit.runs import Run
 
-HEIGHT, GAP = 512, 8
+HEIGHT, GAP = 600, 8
 PAGE = {"width": 1240, "height": 1207}
 
 
-def most_colourful(run: Run) -> Path:
-    return max(run.image_paths(), key=lambda path: read_image(path)[0].std(axis=2).mean())
+def _most_objects_on_light(run: Run) -> int:
+    lightness = np.array([np.median(read_image(path)[0]) for path in run.image_paths()])
+    objects = run.truth().truth.images.bincount(minlength=len(lightness)).numpy()
+    return int((objects * (lightness > 0.9 * lightness.max())).argmax())
 
 
 def with_boxes(run: Run) -> np.ndarray:
-    pixels, (width, height) = read_image(most_colourful(run))
+    pixels, (width, height) = read_image(run.image_paths()[_most_objects_on_light(run)])
     found, zoom = densekit.load(run.path, "cpu").predict(pixels), HEIGHT / height
     enlarged = resize(pixels, (round(zoom * width), HEIGHT))
     return draw_boxes(enlarged, found.boxes * zoom, class_colours(found.labels))
@@ -33,17 +35,16 @@ def with_boxes(run: Run) -> np.ndarray:
 def draw_detections(shelves: Run, nuclei: Run, path: Path) -> None:
     gap = np.full((HEIGHT, GAP, 3), 255, np.uint8)
     picture = Image.fromarray(np.hstack([with_boxes(shelves), gap, with_boxes(nuclei)]))
-    picture.save(path, quality=85, subsampling=0)
+    picture.save(path, quality=80, subsampling=0)
 
 
-def draw_report(run: Run, path: Path, image: int) -> None:
+def draw_report(run: Run, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         write_report([run], report := Path(folder, "report.html"))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport=PAGE)
         page.goto(report.as_uri())
         page.add_style_tag(content="#figures { display: none }")
-        page.locator("#strip button").nth(image).click()
         page.screenshot(path=path, quality=85)
 
 
@@ -51,8 +52,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shelves", type=Run, default="runs/demo")
     parser.add_argument("--nuclei", type=Run, default="runs/benchmarks/nuclei/seed-0")
-    parser.add_argument("--image", type=int, default=0, help="which of the viewer's to open")
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     options = parser.parse_args()
     draw_detections(options.shelves, options.nuclei, options.out / "detections.jpg")
-    draw_report(options.nuclei, options.out / "report.jpg", options.image)
+    draw_report(options.nuclei, options.out / "report.jpg")

@@ -18,6 +18,7 @@ _PALETTE = np.array(
     ],
     dtype=np.uint8,
 )  # fmt: skip
+_LIGHT = 150
 _SHEET_BACKGROUND = 24
 _CAPTION_HEIGHT = 20
 _GAP = 4
@@ -42,11 +43,13 @@ def draw_boxes(image: np.ndarray, boxes: ArrayLike, colours: ArrayLike) -> np.nd
     thickness = max(1, round(min(typical_side / 24, max(canvas.shape) / 400)))
     # A box ends where its last pixel ends. The clip keeps far corners inside OpenCV's integers.
     pixels = (corners.round() - (0, 0, 1, 1)).clip(-(2**14), 2**30).astype(int).tolist()
-    box_colours = np.broadcast_to(np.asarray(colours), (len(pixels), 3)).tolist()
+    box_colours = np.broadcast_to(np.asarray(colours), (len(pixels), 3))
     if thickness > 1:  # where there is room, a dark edge lifts the line off a busy background
         for x1, y1, x2, y2 in pixels:
             cv2.rectangle(canvas, (x1, y1), (x2, y2), (0, 0, 0), thickness + 2)
-    for (x1, y1, x2, y2), colour in zip(pixels, box_colours, strict=True):
+    elif np.median(canvas[::16, ::16]) > _LIGHT:  # a thin bright line would vanish
+        box_colours = box_colours // 2
+    for (x1, y1, x2, y2), colour in zip(pixels, box_colours.tolist(), strict=True):
         cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, thickness)
     return canvas
 

@@ -95,8 +95,9 @@ def mergers(contest: Contest) -> dict[str, str]:
 
 
 def signed(metric: str, value: float) -> str:
+    size = formatted(metric, abs(float(value)))
     sign = "+" if value > 0 else "−" if value < 0 else ""
-    return sign + formatted(metric, abs(float(value)))
+    return size if size == formatted(metric, 0.0) else sign + size
 
 
 def _recipe_tables(contest: Contest) -> list[Table]:

@@ -30,6 +30,13 @@ def test_five_hundred_touching_boxes_leave_most_of_the_picture_visible():
     assert 0.8 < (drawn == image).all(axis=2).mean() < 0.9
 
 
+def test_thin_lines_stand_out_on_dark_and_on_light_pictures():
+    for background in 10, 190, 250:
+        image = np.full((40, 60, 3), background, dtype=np.uint8)
+        drawn = draw_boxes(image, [[5, 10, 25, 30]], class_colours([0]))
+        assert abs(drawn[10, 10] @ [0.3, 0.59, 0.11] - background) > 100
+
+
 def test_classes_get_distinct_colours():
     colours = class_colours(torch.arange(11))
     assert len(np.unique(colours, axis=0)) == 10
