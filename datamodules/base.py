@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import signal
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -275,8 +276,12 @@ class DenseDataModule(LightningDataModule):
 
     def _loader_options(self) -> dict[str, Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        # From Python 3.14 on, workers would come from a fork server. Each would then import torch
+        # and copy the labels, and a scheduler's SIGTERM would end it before a checkpoint is saved.
+        forks = self._workers() and sys.platform == "linux"
         return {
             "num_workers": self._workers(),
+            "multiprocessing_context": "fork" if forks else None,
             "pin_memory": on_gpu,
             "worker_init_fn": _start_worker,
         }

@@ -138,7 +138,14 @@ def _fit_siamese(experiment: Experiment, pairwise: PairwiseModule) -> None:
     if options.proposals:  # stored boxes fit only the images as they are
         usual, data.eval_batch_size = data.eval_batch_size, data.batch_size // trainer.world_size
         ordered, data.eval_batch_size = data.eval_dataloader("train"), usual
-        loader = DataLoader(ordered.dataset, None, shuffle=True, num_workers=ordered.num_workers)
+        loader = DataLoader(
+            ordered.dataset,
+            None,
+            shuffle=True,
+            num_workers=ordered.num_workers,
+            multiprocessing_context=ordered.multiprocessing_context,
+            worker_init_fn=ordered.worker_init_fn,
+        )
     else:
         loader = data.train_dataloader()
     pairwise.require_dissimilar_pair(
