@@ -277,7 +277,7 @@ class DenseDataModule(LightningDataModule):
     def _loader_options(self) -> dict[str, Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         # From Python 3.14 on, workers would come from a fork server. Each would then import torch
-        # and copy the labels, and a scheduler's SIGTERM would end it before a checkpoint is saved.
+        # and copy the labels, and a run would not stop cleanly on a scheduler's SIGTERM.
         forks = self._workers() and sys.platform == "linux"
         return {
             "num_workers": self._workers(),

@@ -22,19 +22,29 @@ def find_sources(sources: Sequence[str], out: Path) -> dict[str, Path]:
     for source in sources:
         found = _files_of(source, _PHOTO_SUFFIXES | VIDEO_SUFFIXES)
         found = [path for path in found if not path.resolve().is_relative_to(own_overlays)]
-        if not found:
-            raise InputError(
-                f"There are no images at {source}. Give a file, a folder or a glob, with names "
-                f"that end in {', '.join(sorted(IMAGE_SUFFIXES | VIDEO_SUFFIXES))}."
-            )
+        # A shell's `photos/*` also names notes and empty folders, which are passed over.
+        if not found and not Path(source).exists():
+            raise _no_images(source)
         paths += found
-        folders += [Path(source)] if Path(source).is_dir() else [path.parent for path in found]
+        if found and Path(source).is_dir():
+            folders.append(Path(source))
+        else:
+            folders += [path.parent for path in found]
+    if not paths:
+        raise _no_images(sources[0])
     root = os.path.commonpath([os.path.normpath(folder.absolute()) for folder in folders])
     return {Path(os.path.relpath(path, root)).as_posix(): path for path in paths}
 
 
 def find_photos(folder: str | Path) -> list[Path]:
     return _files_of(str(folder), _PHOTO_SUFFIXES)
+
+
+def _no_images(source: str) -> InputError:
+    return InputError(
+        f"There are no images at {source}. Give a file, a folder or a glob, with names that end "
+        f"in {', '.join(sorted(IMAGE_SUFFIXES | VIDEO_SUFFIXES))}."
+    )
 
 
 def _files_of(source: str, suffixes: Collection[str]) -> list[Path]:

@@ -16,14 +16,7 @@ from torch import Tensor
 
 from densekit.detections import Detections, DetectionSet
 from densekit.errors import InputError
-from densekit.images import (
-    MAX_PIXELS,
-    Picture,
-    as_array,
-    decode,
-    image_size,
-    resize,
-)
+from densekit.images import MAX_PIXELS, Picture, as_array, decode, image_size, resize
 from densekit.modules.cores import one_thread_a_core
 from densekit.modules.folding import fold_norms
 from densekit.modules.model_folder import TrainedModel

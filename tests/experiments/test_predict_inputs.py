@@ -57,6 +57,16 @@ def test_several_sources_are_named_below_their_common_folder(densekit, photos, t
     assert counted_names(tmp_path / "out") == ["in/a.jpg", "b.jpg"]
 
 
+def test_a_shells_glob_may_name_other_files_but_a_mistyped_source_is_refused(densekit, photos):
+    (photos / "notes.txt").touch()
+    for _ in range(2):  # the second time, it also names the first one's output
+        densekit("predict", STORED, *photos.iterdir(), "--out", photos / "out")
+    assert counted_names(photos / "out") == ["a.jpg"]
+    for sources in [photos, photos / "typo"], [photos / "notes.txt"]:
+        result = densekit("predict", STORED, *sources, "--out", photos / "out", fails=True)
+        assert f"no images at {sources[-1]}" in result.stderr
+
+
 def test_an_out_that_looks_like_a_table_is_refused(densekit, tmp_path):
     result = densekit("predict", STORED, PHOTO, "--out", tmp_path / "counts.csv", fails=True)
     assert "folder" in result.stderr
